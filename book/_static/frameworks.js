@@ -1,4 +1,5 @@
 // The switch that folds the other framework's cells. They are all open until this runs.
+// A cell that is alone, with no counterpart to read in its place, stays open.
 (() => {
   const KEY = "nqs-framework";
 
@@ -10,7 +11,8 @@
   function show(choice) {
     document.documentElement.dataset.framework = choice;
     for (const fold of document.querySelectorAll("details.nqs-framework")) {
-      fold.open = choice === "both" || fold.dataset.framework === choice;
+      fold.open =
+        choice === "both" || fold.dataset.framework === choice || fold.matches(".nqs-alone");
     }
     for (const button of document.querySelectorAll(".nqs-switch button")) {
       button.setAttribute("aria-pressed", button.value === choice);
