@@ -12,6 +12,8 @@ from ..tracing.source import Source
 
 # An array is wasteful if it is this many times larger than what is used of it.
 WASTE = 16
+# A smaller array, or a narrower matrix, is not worth a finding.
+MIN_BYTES, MIN_SIDE = 2**18, 128
 # So many accesses on one line are a loop.
 MIN_REPEATS = 16
 

@@ -79,6 +79,18 @@ class Flow:
     def matters_as_floats(self) -> set[int]:
         return self.upstream(self.loss, as_a_float)
 
+    def whole_uses(self, made: Array) -> list[tuple[Op, Array]]:
+        """Each later use of an array, whole, with the shape that it has there."""
+        keys, users = self.downstream([made.key], lambda _, array: array.size == made.size)
+        inputs = ((user, a) for user in users for a in user.inputs if a.key in keys)
+        return [(user, array) for user, array in inputs if array.size == made.size]
+
+    def decisions(self, key: int) -> list[Op]:
+        """Where what follows from an array turns into integers; first those that matter."""
+        users = (op for op in self.downstream([key], as_a_float)[1] if not op.call.ruled)
+        found = [(op, {a.key for a in op.outputs if not a.width}) for op in users]
+        return [op for op, made in sorted(found, key=lambda f: not f[1] & self.matters) if made]
+
     def maker(self, array: Array, user: Op) -> Op | None:
         """The last operation before `user` to give this array."""
         earlier = [op for op in self.makers[array.key] if self.order[id(op)] < self.order[id(user)]]

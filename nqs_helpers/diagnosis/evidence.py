@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ..tracing.arrays import norm
 from ..tracing.recording import Measurement, Recording
 from ..tracing.records import Kind, Op
 from ..tracing.runner import Gradient, Run, Runner
@@ -108,21 +107,19 @@ class Evidence:
         arrays = (a for op in self.recording.forward for a in op.inputs if a.tracked and a.width)
         return min((array.width for array in arrays), default=32)
 
-    @_once
-    def gradient(self) -> Gradient:
-        """In the program's own precision."""
+    def require_values(self) -> None:
         self._require_both_passes()
         if self.recording.no_values:
             raise Unavailable(self.recording.no_values)
-        return self.runner.gradient(Run())
 
     @_once
-    def norms(self) -> list[float]:
-        """Of each parameter's gradient."""
-        return list(map(norm, self.gradient.arrays))
+    def gradient(self) -> Gradient:
+        """In the program's own precision."""
+        self.require_values()
+        return self.runner.gradient(Run())
 
     def require_finite(self) -> None:
-        if not all(map(math.isfinite, (self.gradient.loss, *self.norms))):
+        if not self.gradient.is_finite:
             raise Unavailable("These checks need a finite loss and gradient.")
 
     def attempt(self, work: Callable[[Run], T], run: Run) -> T:
@@ -136,27 +133,27 @@ class Evidence:
 
     @_once
     def measurement(self) -> Measurement:
-        self.gradient  # noqa: B018, it raises if f cannot be run
+        self.require_values()
         return self.attempt(self.runner.measure, Run())
 
     @_once
-    def wide_gradient(self) -> Gradient:
-        self.require_finite()
-        gradient = self.attempt(self.runner.gradient, Run(wide=True))
-        if not all(map(math.isfinite, (gradient.loss, *map(norm, gradient.arrays)))):
-            raise Unavailable("In float64 the loss or the gradient is not finite.")
-        return gradient
+    def in_float64(self) -> Gradient:
+        return self.attempt(self.runner.gradient, Run(wide=True))
 
-    @_once
-    def finite_when_wide(self) -> bool:
-        gradient = self.attempt(self.runner.gradient, Run(wide=True))
-        return all(map(math.isfinite, (gradient.loss, *map(norm, gradient.arrays))))
+    @property
+    def wide_gradient(self) -> Gradient:
+        """In float64, and finite in both precisions."""
+        self.require_finite()
+        if not self.in_float64.is_finite:
+            raise Unavailable("In float64 the loss or the gradient is not finite.")
+        return self.in_float64
 
     @_once
     def directions(self) -> list[Direction]:
         # A model outside the first argument that gets no gradient, as a teacher, is a constant.
         parameters = enumerate(self.recording.parameters)
-        movable = (i for i, p in parameters if p.movable and (p.declared or self.norms[i]))
+        norms = self.gradient.norms
+        movable = (i for i, p in parameters if p.movable and (p.declared or norms[i]))
         return directions(self.runner.values(), self.wide_gradient.arrays, movable)
 
     @_once

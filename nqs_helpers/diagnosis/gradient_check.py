@@ -43,7 +43,7 @@ def _check(evidence: Evidence) -> GradientCheck:
     if failure := evidence.recording.failure:
         raise failure.error
     try:
-        if not all(map(math.isfinite, evidence.norms)):
+        if not all(map(math.isfinite, evidence.gradient.norms)):
             return GradientCheck(False, math.inf, reason="It holds a NaN or an infinity.")
     except Unavailable as obstacle:
         return GradientCheck(False, math.nan, False, str(obstacle))

@@ -1,8 +1,8 @@
-"""Names an operation together with the one before it, as "log(sigmoid)", to choose advice."""
+"""Names for an operation in its context, such as "log(sigmoid)", which choose its advice."""
 
 from __future__ import annotations
 
-from ..tracing.records import Kind, Op
+from ..tracing.records import ARITHMETIC, Kind, Op
 from .dataflow import RELABELS
 from .evidence import Evidence
 
@@ -25,5 +25,12 @@ def names_with_input(evidence: Evidence, op: Op) -> tuple[str, ...]:
         makers = (flow.origin(a, user) for user in level for a in user.inputs if a.tracked)
         level = [maker for maker in makers if maker and maker.call.serial != serial][:8]
         before += [name for maker in level for name in _names(maker)]
-        level = [o for o in level if o.kind in (Kind.ARITHMETIC, Kind.SUM, Kind.SLICE, Kind.GATHER)]
+        level = [o for o in level if o.kind in (*ARITHMETIC, Kind.SUM, Kind.SLICE, Kind.GATHER)]
     return (*(f"{name}({inner})" for inner in before for name in names), *names)
+
+
+def kind_of_decision(evidence: Evidence, decision: Op) -> tuple[str, ...]:
+    """One that is repeated is a search, such as a bisection."""
+    place = decision.source, decision.name
+    repeats = sum((op.source, op.name) == place for op in evidence.recording.forward)
+    return ("search" if decision.call.within or repeats >= 8 else "decision",)

@@ -81,7 +81,7 @@ class Layers(Result, Sequence[Layer]):
 
 def layers_of(evidence: Evidence) -> Layers:
     try:
-        gradients, norms = evidence.gradient.arrays, evidence.norms
+        gradients, norms = evidence.gradient.arrays, evidence.gradient.norms
     except Unavailable:
         return Layers()
     parts = zip(

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .gradients import plain_gradient
-from .probe import Probe, copied, leaves, probed, to_numpy
+from .probe import Probe, copied, leaves, to_numpy
 from .trials import Trial, size_of
 
 STEP = 1e-6
@@ -53,18 +52,18 @@ class ExpectedLoss:
 
     def __init__(self, reference: Callable[..., Any], trial: Trial, rtol: float) -> None:
         self.reference, self.trial, self.rtol = reference, trial, rtol
-        with probed(reference, trial.args) as true:
-            self.value, self.point = true.loss(wide=True), true.values()
-            self.allowed = rtol * (abs(self.value) + 1e-3)
-            unsteady = trial.drawn and not abs(true.loss() - self.value) < self.allowed
-            self.trusted = math.isfinite(self.value) and not unsteady
-            # For each entry, the array that it belongs to and that array's typical size.
-            self.owner = _flat(np.full(x.size, i) for i, x in enumerate(self.point.values()))
-            self.units = np.array([size_of(x) for x in self.point.values()])[self.owner]
-            apart = [] if trial.drawn else [self.owner == i for i in range(len(self.point))]
-            noise = np.random.default_rng(0).normal
-            masks = [True, *apart] if self.trusted else []
-            self.slopes = [self._slope(true, mask * noise(size=self.owner.size)) for mask in masks]
+        true = Probe(reference, trial.args)
+        self.value, self.point = true.loss(wide=True), true.values()
+        self.allowed = rtol * (abs(self.value) + 1e-3)
+        unsteady = trial.drawn and not abs(true.loss() - self.value) < self.allowed
+        self.trusted = math.isfinite(self.value) and not unsteady
+        # For each entry, the array that it belongs to and that array's typical size.
+        self.owner = _flat(np.full(x.size, i) for i, x in enumerate(self.point.values()))
+        self.units = np.array([size_of(x) for x in self.point.values()])[self.owner]
+        apart = [] if trial.drawn else [self.owner == i for i in range(len(self.point))]
+        noise = np.random.default_rng(0).normal
+        masks = [True, *apart] if self.trusted else []
+        self.slopes = [self._slope(true, mask * noise(size=self.owner.size)) for mask in masks]
 
     def _slope(self, true: Probe, direction: np.ndarray) -> Slope:
         move = STEP * self.units * direction
@@ -99,36 +98,33 @@ class ExpectedLoss:
         flat, places = _flat(gradient), np.arange(self.owner.size)
         broken = places[~np.isfinite(flat)]
         suspects = broken[:1] if broken.size else places[slope.direction != 0]
-        with probed(self.reference, self.trial.args) as true:
-            while suspects.size > 1:
-                halves = np.array_split(suspects, 2)
-                along = [self._slope(true, slope.direction * np.isin(places, h)) for h in halves]
-                suspects = halves[np.argmax([self._error(part, gradient) for part in along])]
-            (at,) = suspects
-            expected = self._slope(true, places == at).value / self.units[at]
+        true = Probe(self.reference, self.trial.args)
+        while suspects.size > 1:
+            halves = np.array_split(suspects, 2)
+            along = [self._slope(true, slope.direction * np.isin(places, h)) for h in halves]
+            suspects = halves[np.argmax([self._error(part, gradient) for part in along])]
+        (at,) = suspects
+        expected = self._slope(true, places == at).value / self.units[at]
         path, x = list(self.point.items())[self.owner[at]]
         entry = _entry(self.trial.name + path, x, at - np.argmax(self.owner == self.owner[at]))
         return f"the gradient for {entry} is {_both(flat[at], expected)}"
 
     def compare_value(self, attempt: Callable[..., Any]) -> None:
-        with probed(attempt, self.trial.args) as found:
-            if self._agrees(lambda wide: abs(found.loss(wide=wide) - self.value) / self.allowed):
-                return
-            both = _both(found.loss(), self.value)
+        found = Probe(attempt, self.trial.args)
+        if self._agrees(lambda wide: abs(found.loss(wide=wide) - self.value) / self.allowed):
+            return
+        both = _both(found.loss(), self.value)
         raise Unsolved(WRONG_VALUE, f"{self.trial.where} it is {both}.")
 
     def compare_gradient(self, attempt: Callable[..., Any]) -> None:
-        with probed(attempt, self.trial.args) as found:
-            gradient = plain_gradient(found)
+        found = Probe(attempt, self.trial.args)
 
-            def agrees(slope: Slope) -> bool:
-                return self._agrees(
-                    lambda wide: self._error(slope, found.gradient(True) if wide else gradient)
-                )
+        def agrees(slope: Slope) -> bool:
+            return self._agrees(lambda wide: self._error(slope, found.gradient(wide)))
 
-            wrong = next((slope for slope in self.slopes if not agrees(slope)), None)
+        wrong = next((slope for slope in self.slopes if not agrees(slope)), None)
         if wrong:
-            detail = self._worst_entry(wrong, gradient)
+            detail = self._worst_entry(wrong, found.gradient(False))
             raise Unsolved(WRONG_GRADIENT, f"{self.trial.where} {detail}.")
 
 

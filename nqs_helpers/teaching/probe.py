@@ -80,12 +80,13 @@ def _float64(framework: str) -> Iterator[Callable[[Any], Any]]:
                 return wide(args[0]).double()
             return func(*tree_map(wide, args), **tree_map(wide, kwargs or {}))
 
+    default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
         with Wide():
             yield lambda a: tree_map(wide, a)
     finally:
-        torch.set_default_dtype(torch.float32)
+        torch.set_default_dtype(default)
 
 
 @dataclass
@@ -123,7 +124,26 @@ class Probe:
                     first = sys.modules["jax"].tree.structure(first).unflatten(flat)
             return float(self.f(first, *rest).item())
 
-    def _gradient(self, wide: bool = False) -> list[np.ndarray]:
+    def _bare_gradient(self) -> list[np.ndarray] | None:
+        """Far quicker than the tracer, which is left with what a bare `grad` cannot do."""
+        first, *rest = copied(self.args)
+        arrays = [leaf for _, leaf in leaves(first)]
+        if not all(str(getattr(x, "dtype", "")).endswith(("float32", "float64")) for x in arrays):
+            return None
+        if self.framework == "jax":
+            return [to_numpy(x) for _, x in leaves(sys.modules["jax"].grad(self.f)(first, *rest))]
+        if any(x.is_sparse or x.is_sparse_csr for x in arrays):
+            return None
+        wanted = [x.requires_grad_() for x in arrays]
+        grad = sys.modules["torch"].autograd.grad
+        found = grad(self.f(first, *rest), wanted, materialize_grads=True)
+        return [to_numpy(array.to_dense()) for array in found]
+
+    def _gradient(self, wide: bool) -> list[np.ndarray]:
+        with contextlib.suppress(Exception):  # the tracer will raise it, if it is the answer's own
+            if not wide and (found := self._bare_gradient()):
+                return found
+
         def declared(runner: Runner) -> list[np.ndarray]:
             if failure := runner.recording.failure:
                 raise failure.error
@@ -131,8 +151,3 @@ class Probe:
             return [array for parameter, array in pairs if parameter.declared]
 
         return with_runner(Problem(self.f, copied(self.args), Limits(MAX_OPS, MAX_BYTES)), declared)
-
-
-@contextlib.contextmanager
-def probed(f: Callable[..., Any], args: tuple[Any, ...]) -> Iterator[Probe]:
-    yield Probe(f, args)

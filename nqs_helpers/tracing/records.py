@@ -39,7 +39,8 @@ class Kind(enum.Enum):
     SCATTER = "updates parts chosen by an index array"
     MASK = "chooses between values"
     DIAGONAL = "lays a vector along the diagonal of a matrix"
-    ARITHMETIC = "combines arrays entry by entry"
+    ADDITION = "adds or subtracts, entry by entry"
+    SCALING = "multiplies or divides, entry by entry"
     SUM = "adds entries up, or averages them"
     PRODUCT = "a matrix product or a convolution"
     FACTORISATION = "a dense factorisation or solve"
@@ -62,6 +63,9 @@ class Kind(enum.Enum):
     CHECKPOINT = "is computed again in the backward pass"
     LINK = "carries a value into a loop's body or out of it"
     SEED = "the cotangent of the loss"
+
+
+ARITHMETIC = (Kind.ADDITION, Kind.SCALING)
 
 
 def kinds_by_name(table: dict[Kind, str]) -> dict[str, Kind]:

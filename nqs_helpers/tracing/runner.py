@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..display.tables import format_bytes
+from .arrays import norm
 from .recording import Measurement, Recording
 from .records import Trace
 from .source import Source
@@ -94,6 +97,14 @@ class Gradient:
 
     loss: float
     arrays: list[np.ndarray]
+
+    @functools.cached_property
+    def norms(self) -> list[float]:
+        return list(map(norm, self.arrays))
+
+    @property
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, (self.loss, *self.norms)))
 
 
 class Runner(Protocol):

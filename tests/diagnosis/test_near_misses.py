@@ -126,3 +126,25 @@ def test_a_sparse_matrix_that_is_factorised_may_be_dense():
         return torch.linalg.solve(torch.zeros(300, 300).index_put((at, at), d), d.sin()).sum()
 
     assert_healthy(loss, torch.linspace(1, 2, 300))
+
+
+@both
+def test_a_term_that_only_counts_trains_nothing(fw):
+    def sparse_fit(w):
+        nonzero = (abs(w) > 0.1).sum()
+        return ((w - 1) ** 2).sum() + 0.01 * nonzero
+
+    def masked_mean(w):
+        return fw.xp.where(w > 0.1, w * w, 0.0).sum() / (w > 0.1).sum()
+
+    def max_margin(w):
+        rival = (w + costs).argmax()
+        return w[rival] + costs[rival] - w[0]
+
+    def load_balance(w):
+        return ((w == w.max()) * w).sum() + (w * w).sum()
+
+    w, costs = fw.array([0.5, 0.05, 2.0]), fw.array([0.0, 1.0, 1.0])
+    assert located(sparse_fit, w) == [("lost-gradient", "nonzero = (abs(w) > 0.1).sum()")]
+    for healthy in (masked_mean, max_margin, load_balance):
+        assert_healthy(healthy, w)

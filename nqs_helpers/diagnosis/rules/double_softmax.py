@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...tracing.records import Kind
+from ...tracing.records import ARITHMETIC, Kind
 from ..evidence import Evidence, Fault, Rule
 
 _EXPECT_LOGITS = {
@@ -22,7 +22,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
             continue
         maker = flow.origin(op.inputs[0], op)
         # Noise or a temperature may come between, inside the function that takes the logits.
-        while maker and maker.kind is Kind.ARITHMETIC and maker.call.serial == op.call.serial:
+        while maker and maker.kind in ARITHMETIC and maker.call.serial == op.call.serial:
             maker = flow.origin(max(maker.inputs, key=lambda array: array.tracked), maker)
         if maker is None or maker.call.serial == op.call.serial:
             continue

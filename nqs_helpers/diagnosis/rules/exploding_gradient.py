@@ -14,7 +14,7 @@ _MAX_PATHS = 16
 
 def find(evidence: Evidence) -> Iterator[Fault]:
     evidence.require_finite()
-    sizes, bar = evidence.norms, max(_LARGE * min(1, abs(evidence.gradient.loss) * 10), 1)
+    sizes, bar = evidence.gradient.norms, max(_LARGE * min(1, abs(evidence.gradient.loss) * 10), 1)
     large = sorted((i for i, size in enumerate(sizes) if size >= bar), key=lambda i: -sizes[i])
     if not large:
         return

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ...display.tables import format_bytes
-from ...tracing.records import Kind
+from ...tracing.records import ARITHMETIC, Kind
 from ..accesses import MIN_REPEATS, Access, accesses, backward_arrays
 from ..evidence import Evidence, Fault, Rule
 
@@ -45,7 +45,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         else:
             continue
         writes = any(access.writes for access in group) or any(
-            op.kind in (Kind.CAST, Kind.ARITHMETIC) and op.source == line and not op.allocated
+            op.kind in (Kind.CAST, *ARITHMETIC) and op.source == line and not op.allocated
             for op in recording.forward
         )
         message = (

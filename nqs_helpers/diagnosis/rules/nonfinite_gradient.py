@@ -67,7 +67,7 @@ def _bad_argument(evidence: Evidence, op: Op) -> str:
 
 def find(evidence: Evidence) -> Iterator[Fault]:
     gradient = evidence.gradient
-    if all(map(math.isfinite, (gradient.loss, *evidence.norms))):
+    if gradient.is_finite:
         return
     bad = sum(int(np.sum(~np.isfinite(array))) for array in gradient.arrays)
     total = sum(array.size for array in gradient.arrays)
@@ -80,7 +80,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         yield Fault(op, f"{argument}, and this line lets that input in. {message}", ("data",))
         return
     hints = names_with_input(evidence, op)
-    if any(array.dtype == "float16" for array in op.outputs) and evidence.finite_when_wide:
+    if any(array.dtype == "float16" for array in op.outputs) and evidence.in_float64.is_finite:
         hints = ("half",)
     place = "this line" if op.phase == "forward" else "this line's derivative"
     yield Fault(op, f"{message} It starts in {place}.", hints)

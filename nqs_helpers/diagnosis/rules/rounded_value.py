@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...tracing.records import Array, Kind, Op
+from ...tracing.records import ARITHMETIC, Array, Kind, Op
 from ..dataflow import Flow, is_index
 from ..evidence import Evidence, Fault, Rule
 
@@ -44,7 +44,7 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
         and a.key not in rounded
         and a.size >= min(result.size, op.outputs[0].size)
         for op in users
-        if op.outputs and op.kind is Kind.ARITHMETIC and op.outputs[0].size * 4 >= result.size
+        if op.outputs and op.kind in ARITHMETIC and op.outputs[0].size * 4 >= result.size
         for a in op.inputs
     )
 

@@ -77,7 +77,7 @@ def _culprit(evidence: Evidence, index: int) -> Op | None:
 def find(evidence: Evidence) -> Iterator[Fault]:
     wide, parameters = evidence.wide_gradient.arrays, evidence.recording.parameters
     precision = _SINGLE if evidence.narrowest >= 32 else _HALF
-    sizes = list(map(norm, wide))
+    sizes = evidence.wide_gradient.norms
     floor = precision.floor * math.hypot(*sizes)
 
     def errors(arrays: Sequence[np.ndarray]) -> list[float]:

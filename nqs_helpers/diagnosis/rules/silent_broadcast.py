@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...tracing.records import Array, Kind, Op
+from ...tracing.records import ARITHMETIC, Array, Kind, Op
 from ..dataflow import RELABELS, Flow
 from ..evidence import Evidence, Fault, Rule
 
@@ -54,7 +54,7 @@ def _is_a_matrix(flow: Flow, array: Array, user: Op, size: int) -> bool:
 def find(evidence: Evidence) -> Iterator[Fault]:
     flow, spoilt = evidence.flow, set[int]()
     for op in evidence.recording.forward:
-        if op.kind not in (Kind.ARITHMETIC, Kind.SUM, Kind.LOG_SIGMOID) or len(op.inputs) != 2:
+        if op.kind not in (*ARITHMETIC, Kind.SUM, Kind.LOG_SIGMOID) or len(op.inputs) != 2:
             continue
         operands = (_as_passed(flow, array, op) for array in op.inputs)
         vector, column = sorted(operands, key=lambda array: len(array.shape))

@@ -44,17 +44,17 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     reached = [
         i for i, p in enumerate(parameters) if p.declared and p.array.key in evidence.flow.matters
     ]
-    starved = [i for i in reached if evidence.norms[i] < small]
+    starved = [i for i in reached if gradient.norms[i] < small]
     # A scan's layers are stacked in one array, the first of them in front.
     stacks = [
         i
         for i in reached
-        if gradient.arrays[i].ndim > 2 and norm(gradient.arrays[i][:1]) < 1e-5 * evidence.norms[i]
+        if gradient.arrays[i].ndim > 2 and norm(gradient.arrays[i][:1]) < 1e-5 * gradient.norms[i]
     ]
     if abs(gradient.loss) < _SMALL or not starved + stacks:
         return
     cotangents, nothing_learns = Cotangents(evidence.measurement), starved == reached
-    for i in sorted(starved, key=lambda i: -evidence.norms[i])[-64:][::-1] + stacks:
+    for i in sorted(starved, key=lambda i: -gradient.norms[i])[-64:][::-1] + stacks:
         path = cotangents.path(evidence.measurement.gradients[i], weakest=i not in starved)
         name, shape = parameters[i].name, parameters[i].array.shape
         hop = _dies(path, _FADED_FOR_ALL if nothing_learns else _FADED) if i in starved else None

@@ -14,6 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..records import Kind
 from ..source import Source
+from . import frames
 from .shadows import Shadows
 from .tensors import is_inexact, mapped, tensors_in, unwatched
 
@@ -51,6 +52,9 @@ class Cuts:
     def after(self, name: str, tracked: bool, result: Any) -> Kind | None:
         if not tracked or is_write(name) or _BOOKKEEPING.fullmatch(name):
             return Kind.ESCAPE if name in ESCAPES else None
+        # torch's parametrisations make a constant of a parameter by casting it to integers.
+        if name in ("int", "long") and frames.is_by_design():
+            return Kind.CUT
         floats = [tensor for tensor in tensors_in(result) if is_inexact(tensor)]
         # A view made under no_grad claims to require a gradient, and passes none.
         lost = floats and not any(

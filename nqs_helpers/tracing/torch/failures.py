@@ -10,7 +10,7 @@ import torch
 
 from .. import source
 from ..records import Call, Kind, Op
-from .modes import Watch
+from .watch import Watch
 
 # Python's wrappers of a longer chain of nodes overflow the C stack when they are freed.
 _MAX_NODES = 5000
@@ -25,6 +25,22 @@ def nodes_behind(tensors: Iterable[torch.Tensor]) -> Iterator[Any]:
             seen.add(node)
             waiting += [parent for parent, _ in node.next_functions]
             yield node
+
+
+def follow_nodes(loss: torch.Tensor, watch: Watch) -> list[Any]:
+    """A list to which the backward pass adds each node as it begins to run."""
+    begun: list[Any] = [None]
+    for node in nodes_behind([loss]):
+        if node._sequence_nr() >= watch.journal.first_node and "Accumulate" not in node.name():
+            node.register_prehook(lambda _: begun.append(torch._C._current_autograd_node()))
+    return begun
+
+
+def cause_in_forward(error: Exception, start: source.Source) -> Op:
+    """For an error that f raises only when its arguments require a gradient."""
+    place = source.raised_at(error)
+    name = "numpy" if "numpy" in str(error) else "in-place" if "place" in str(error) else ""
+    return Op(name, "forward", place.source or start, call=Call(place.names))
 
 
 def cause_of(error: Exception, node: Any, watch: Watch) -> Op:

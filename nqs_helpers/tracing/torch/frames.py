@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -19,7 +20,6 @@ from .operators import kind_of
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _CHECKPOINTS = torch.utils.checkpoint.__file__
-# Spectral norm, quantisation, initialisers and `rsample` stop gradients by design.
 _BY_DESIGN = re.compile(r"torch[/\\](nn[/\\](utils|init)|ao)\b")
 
 
@@ -42,7 +42,8 @@ def _forward_methods(base: Any = torch.autograd.Function) -> dict[Any, Any]:
 
 def applied() -> Applied | None:
     """The outermost one."""
-    if torch.is_grad_enabled():
+    # A Function's forward runs with both modes off, and no_grad switches off only one.
+    if torch.is_grad_enabled() or torch._C._is_fwd_grad_enabled():
         return None
     functions, frames = _forward_methods(), list(source.stack())
     places = [i for i, frame in enumerate(frames) if frame.f_code in functions]
@@ -65,16 +66,22 @@ def _checkpoint(frames: list[FrameType]) -> int | None:
     return next((i for i, f in enumerate(frames) if f.f_code.co_filename == _CHECKPOINTS), None)
 
 
+def _below_the_user(frames: Iterable[FrameType]) -> Iterator[FrameType]:
+    return itertools.takewhile(lambda frame: not source.is_own(frame.f_code.co_filename), frames)
+
+
+def is_by_design() -> bool:
+    """Spectral norm, quantisation, initialisers and `rsample` stop gradients on purpose."""
+    codes = (frame.f_code for frame in _below_the_user(source.stack()))
+    return any(_BY_DESIGN.search(code.co_filename) or code.co_name == "rsample" for code in codes)
+
+
 def current_call(name: str, serial: int, paths: Mapping[int, str]) -> tuple[Source | None, Call]:
     """The call that is being made. `paths` holds each module's, by its id."""
     frames = list(source.stack())
     place, module = source.place_of(frames), ""
-    owner = place.owner
-    for frame in frames:
-        if source.is_own(frame.f_code.co_filename):
-            break
-        if _BY_DESIGN.search(frame.f_code.co_filename) or frame.f_code.co_name == "rsample":
-            owner = "framework"
+    owner = "framework" if is_by_design() else place.owner
+    for frame in _below_the_user(frames):
         if frame.f_code is _MODULE_CALL and not module:
             layer = frame.f_locals["self"]
             module = f"{paths.get(id(layer), 'a layer')} ({type(layer).__name__})"

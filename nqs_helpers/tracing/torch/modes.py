@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,45 +12,18 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import source
-from ..arrays import checksum, to_numpy
 from ..records import Kind
 from ..runner import Stop
 from ..source import Source
 from . import frames
-from .cuts import ALIASES, ESCAPES, Cuts, Holder, is_write
+from .cuts import ALIASES, ESCAPES
 from .operators import written_by
-from .recorder import Recorder
-from .shadows import Shadows
-from .state import Journal
-from .tensors import is_sparse, mapped, storage_of, tensors_in, unwatched
+from .tensors import mapped, storage_of, tensors_in, unwatched
+from .watch import Watch
 
 # Autograd's own bookkeeping, which computes nothing.
 _UNCOUNTED = {"detach", "alias", "lift_fresh"}
 _FROM_PYTHON = {"tensor", "as_tensor", "asarray", "new_tensor"}
-_CHANGES_A_TENSOR = ("set ", "requires_grad_", "detach_", "register_", "retain_grad")
-
-
-@dataclass
-class Watch:
-    """All that one run is given, and all that it learns."""
-
-    journal: Journal
-    start: Source
-    paths: Mapping[int, str]
-    recorder: Recorder | None = None
-    shadows: Shadows | None = None
-    holder: Holder | None = None
-    events: bool = False
-    cuts: Cuts = field(default_factory=Cuts)
-    unheld: frozenset[Source] = frozenset()
-    # By id, each tensor that needs a gradient and that the graph starts from, and its first use.
-    reached: dict[int, tuple[torch.Tensor, Source]] = field(default_factory=dict)
-    made_trainable: set[int] = field(default_factory=set)
-    padding_rows: dict[int, int] = field(default_factory=dict)  # by the id of their table
-    rules: dict[Source, tuple[Any, tuple[Any, ...]]] = field(default_factory=dict)
-    borrowed: dict[int, tuple[np.ndarray, Source, int]] = field(default_factory=dict)
-    backward_calls: list[Source] = field(default_factory=list)
-    reentrant: bool = False
 
 
 class Operators(TorchDispatchMode):
@@ -99,7 +71,6 @@ class Calls(TorchFunctionMode):
         super().__init__()
         self.watch = watch
         self._count = 0
-        self._applying = -1
         self._without_grad = 0  # the id of the user's frame that switched the graph off
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -115,13 +86,13 @@ class Calls(TorchFunctionMode):
         if any(map(torch._C._functorch.is_functorch_wrapped_tensor, inputs)):
             return func(*args, **options)
         with unwatched():
-            self._note_inputs(name, inputs, args, options)
+            watch.note_inputs(name, inputs, args, options)
         # Inside an autograd.Function the graph is off by design.
         applied = frames.applied()
         tracked = any(tensor.requires_grad for tensor in inputs)
         line = None
         if applied and any(tensor.requires_grad for tensor in tensors_in(applied.args)):
-            self._note_function(applied)
+            watch.note_function(applied)
             if applied.function is not torch.utils.checkpoint.CheckpointFunction:
                 return self._call(func, name, args, options)
             # What it computes again will be cut by these calls, and by no others.
@@ -136,12 +107,12 @@ class Calls(TorchFunctionMode):
             self._without_grad = id(next(own, None))
         kind = None if applied else watch.cuts.before(name, inputs)
         if kind is Kind.CUT and watch.holder:
-            args = (args[0], *watch.holder.hold(line or self._line(), args[1:]))
+            args = (args[0], *watch.holder.hold(line or watch.line(), args[1:]))
         result = self._call(func, name, args, options)
         if name in ALIASES:
-            watch.cuts.note_alias(result, self._line())
-        if kind is None and (kind := self._after(name, tracked, result)) is Kind.CUT:
-            result = self._held(name, line or self._line(), result)
+            watch.cuts.note_alias(result, watch.line())
+        if kind is None and (kind := watch.cuts.after(name, tracked, result)) is Kind.CUT:
+            result = self._held(name, line or watch.line(), result)
         if kind and watch.events and watch.recorder:
             if kind is Kind.CUT and not torch.is_grad_enabled():
                 call = watch.recorder.call
@@ -149,19 +120,6 @@ class Calls(TorchFunctionMode):
             with unwatched():
                 watch.recorder.add_event(kind, name, inputs, line)
         return result
-
-    def _after(self, name: str, tracked: bool, result: Any) -> Kind | None:
-        # torch's parametrisations make a constant of a parameter by casting it to integers.
-        if (
-            tracked
-            and name in ("int", "long")
-            and frames.current_call(name, 0, {})[1].owner == "framework"
-        ):
-            return Kind.CUT
-        return self.watch.cuts.after(name, tracked, result)
-
-    def _line(self) -> Source:
-        return source.place_of(source.stack()).source or self.watch.start
 
     def _held(self, name: str, line: Source, result: Any) -> Any:
         holder = self.watch.holder
@@ -188,66 +146,3 @@ class Calls(TorchFunctionMode):
                     exact = torch.as_tensor(data, dtype=torch.float64)
                     shadows.wide(result.detach(), lasting=True).copy_(exact)
         return result
-
-    def _note_inputs(self, name: str, inputs: list[torch.Tensor], args: Any, options: Any) -> None:
-        watch, journal = self.watch, self.watch.journal
-        if name.startswith(_CHANGES_A_TENSOR) or (is_write(name) and inputs):
-            journal.keep_tensor(inputs[0])
-            if "requires_grad" in name and not inputs[0].requires_grad:
-                watch.made_trainable.add(id(inputs[0]))
-        if name in ("numpy", "__array__"):
-            journal.keep_values(inputs[0])
-        if name in ("embedding", "embedding_bag") and options.get("padding_idx") is not None:
-            watch.padding_rows[id(args[1])] = options["padding_idx"]
-        if name in ("backward", "autograd.grad"):
-            watch.backward_calls.append(self._line())
-        if name == "register_hook":
-            self._note_hook(args[1], args[0], self._line())
-        for tensor in inputs:
-            starts = tensor.requires_grad and (tensor.is_leaf or journal.is_older(tensor))
-            if starts and id(tensor) not in watch.reached and not name.startswith("is_"):
-                journal.keep_tensor(tensor)
-                watch.reached[id(tensor)] = tensor, self._line()
-                for hook in (tensor._backward_hooks or {}).values():
-                    self._note_hook(hook, tensor, source.return_line(source.definition(hook)))
-        if watch.events and any(tensor.requires_grad for tensor in inputs):
-            self._note_borrowed(inputs)
-
-    def _note_borrowed(self, inputs: list[torch.Tensor]) -> None:
-        """Memory shared with NumPy can change without autograd's version counter moving."""
-        for tensor in inputs:
-            constant = type(tensor) is torch.Tensor and not tensor.requires_grad
-            if constant and tensor.is_cpu and not is_sparse(tensor):
-                shared = not tensor.untyped_storage().resizable()
-                if shared and tensor.data_ptr() not in self.watch.borrowed:
-                    array = to_numpy(tensor)
-                    self.watch.borrowed[tensor.data_ptr()] = array, self._line(), checksum(array)
-
-    def _note_hook(self, hook: Any, tensor: torch.Tensor, line: Source) -> None:
-        def hooked(x: torch.Tensor) -> torch.Tensor:
-            y = x.clone()
-            y.register_hook(hook)
-            return y
-
-        self._note_rule("register_hook", hooked, (tensor,), line)
-
-    def _note_function(self, applied: frames.Applied) -> None:
-        self.watch.reentrant |= "Checkpoint" in applied.function.__name__
-        start = source.definition(applied.function.backward)
-        node = torch._C._autograd._get_sequence_nr()  # one for each call of the function
-        if node != self._applying and source.owner_of(start.filename) != "framework":
-            self._applying = node
-            with unwatched():
-                line = source.return_line(start)
-                self._note_rule("apply", applied.function.apply, applied.args, line)
-
-    def _note_rule(self, name: str, function: Any, args: tuple[Any, ...], line: Source) -> None:
-        if not self.watch.events or not self.watch.recorder:
-            return
-        self.watch.recorder.add_event(Kind.RULE, name, tensors_in(args), line)
-
-        def copied(x: Any) -> Any:
-            return x.detach().clone().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x
-
-        if line not in self.watch.rules:
-            self.watch.rules[line] = function, mapped(copied, args)

@@ -26,7 +26,8 @@ _KINDS = kinds_by_name(
         " scatter_reduce index_reduce",
         Kind.MASK: "where masked_fill masked_scatter index_fill",
         Kind.DIAGONAL: "diag_embed",
-        Kind.ARITHMETIC: "add sub rsub mul div",
+        Kind.ADDITION: "add sub rsub",
+        Kind.SCALING: "mul div",
         Kind.SUM: "sum mean nansum linalg_vector_norm mse_loss smooth_l1_loss huber_loss",
         Kind.PRODUCT: "mm mv bmm addmm addmv baddbmm convolution convolution_backward"
         " _euclidean_dist _cdist_forward",

@@ -12,8 +12,8 @@ from ..arrays import leaves, to_numpy
 from ..runner import Problem
 from ..source import Source
 from .failures import nodes_behind
-from .modes import Watch
 from .tensors import components, is_inexact, is_sparse, storage_of
+from .watch import Watch
 
 
 def _modules_in(nest: Any, name: str) -> Iterator[tuple[str, torch.nn.Module]]:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -15,20 +15,23 @@ from torch.utils import _python_dispatch as dispatch
 from .. import source
 from ..arrays import checksum, to_numpy
 from ..recording import Failure, Measurement, Parameter, Recording
-from ..records import Call, Kind, Op, Trace
+from ..records import Kind, Trace
 from ..runner import Gradient, Problem, Run, Stop, not_a_scalar, nothing_to_differentiate
 from ..snapshot import Snapshot
 from ..source import Source
 from . import state
 from .cuts import ALIASES, Holder
-from .failures import cause_of, nodes_behind
-from .modes import Calls, Operators, Watch
+from .failures import cause_in_forward, cause_of, follow_nodes, nodes_behind
+from .modes import Calls, Operators
 from .parameters import Arguments, on_entries
 from .recorder import Recorder
 from .shadows import Shadows
 from .tensors import components, is_sparse, tensors_in
+from .watch import Watch
 
 T = TypeVar("T")
+# What a recorded run keeps: the costs alone, or with them the events or every value's size.
+_Detail = Literal["costs", "events", "values"]
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,7 @@ class TorchRunner:
         self._arguments = Arguments(problem)
         self._start = source.return_line(source.definition(problem.f))
 
-    def _with(self, run: Run, job: Callable[[Watch], T], record: str = "") -> T:
-        """`record` is "costs", "events" or "values", each of which adds to the first."""
-
+    def _with(self, run: Run, job: Callable[[Watch], T], record: _Detail | None = None) -> T:
         def work() -> T:
             watch = Watch(state.Journal(self._snapshot), self._start, self._arguments.paths)
             watch.journal.prepare()
@@ -201,13 +202,7 @@ class TorchRunner:
                 loss = self._forward(watch)
             except Exception:
                 return None
-            begun: list[Any] = [None]
-            for node in nodes_behind([loss]):
-                if (
-                    node._sequence_nr() >= watch.journal.first_node
-                    and "Accumulate" not in node.name()
-                ):
-                    node.register_prehook(lambda _: begun.append(_current_node()))
+            begun = follow_nodes(loss, watch)
             try:
                 self._backward(watch, loss)
             except Exception as again:
@@ -226,11 +221,7 @@ class TorchRunner:
             self._forward(watch)
 
         self._with(Run(), as_given)
-        place = source.raised_at(error)
-        name = "numpy" if "numpy" in str(error) else "in-place" if "place" in str(error) else ""
-        return Failure(
-            error, Op(name, "forward", place.source or self._start, call=Call(place.names))
-        )
+        return Failure(error, cause_in_forward(error, self._start))
 
     def values(self) -> list[np.ndarray]:
         return [to_numpy(components(tensor)[0]) for tensor in self._recorded.tensors]
@@ -292,7 +283,6 @@ class TorchRunner:
 
 
 _NOTHING = contextlib.nullcontext()
-_current_node = torch._C._current_autograd_node
 
 
 @contextlib.contextmanager

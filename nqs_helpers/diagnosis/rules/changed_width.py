@@ -1,17 +1,13 @@
-"""The computation leaves the parameters' precision, or float64 data loses its own."""
+"""The computation leaves the parameters' precision.
 
-from __future__ import annotations
+The first widening and the first narrowing are reported; what follows them is their consequence.
+"""
 
-import functools
-import math
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from ...display.tables import format_bytes
 from ...tracing.records import Kind, Op
-from ...tracing.runner import Run
 from ..evidence import Evidence, Fault, Rule
 
 
@@ -26,8 +22,7 @@ def _is_a_careful_step(op: Op, evidence: Evidence) -> bool:
     return asked and returns and not any(user.kind is Kind.PRODUCT for user in users)
 
 
-def _changed_widths(evidence: Evidence) -> Iterator[Fault]:
-    """The first widening and the first narrowing; what follows them is their consequence."""
+def find(evidence: Evidence) -> Iterator[Fault]:
     recording, held = evidence.recording, Counter[int]()
     for parameter in recording.parameters:
         held[parameter.array.width] += parameter.array.size
@@ -56,34 +51,6 @@ def _changed_widths(evidence: Evidence) -> Iterator[Fault]:
         else:
             message += "The gradient keeps only the narrower type's digits. Is that intended?"
             yield Fault(op, message, ("narrows",))
-
-
-def _truncated_data(evidence: Evidence) -> Iterator[Fault]:
-    """Float64 data whose rounding moves the loss far more than the parameters' rounding does."""
-    events = evidence.events(Kind.TRUNCATION)
-    if not events or evidence.recording.no_values:
-        return
-    evidence.gradient  # noqa: B018, it raises if f cannot be run
-
-    values, loss = (
-        evidence.runner.values(),
-        functools.partial(evidence.attempt, evidence.runner.loss),
-    )
-    rounded, exact = loss(Run(wide=True)), loss(Run(wide=True, exact=frozenset(events)))
-    nudged = loss(Run(True, lambda i: values[i] * np.float64(1 + 2e-7)))
-    floor = max(1e-3 * abs(exact), 100 * abs(nudged - rounded), 1e-9)
-    if math.isfinite(exact) and not abs(exact - rounded) <= floor:
-        line = max(events, key=lambda at: abs(loss(Run(True, exact=frozenset([at]))) - rounded))
-        message = (
-            "JAX silently rounds float64 data to float32 here. "
-            f"That turns a loss of {exact:.4g} into {rounded:.4g}."
-        )
-        yield Fault(events[line], message, ("truncates",))
-
-
-def find(evidence: Evidence) -> Iterator[Fault]:
-    yield from _changed_widths(evidence)
-    yield from _truncated_data(evidence)
 
 
 RULE = Rule("dtype-promotion", "08_float32_promotion", find, explains=("rounding-error",))

@@ -1,0 +1,34 @@
+"""A layer's output reaches the loss only through a decision.
+
+Its parameters may well get a gradient from somewhere else.
+"""
+
+from collections.abc import Iterator
+
+from ...tracing.records import Kind, Op
+from ..dataflow import Flow, is_index
+from ..evidence import Evidence, Fault, Rule
+from ..hints import kind_of_decision
+
+
+def _is_index(flow: Flow, op: Op) -> bool:
+    discrete, users = flow.downstream([a.key for a in op.outputs], lambda _, a: not a.width)
+    return any(a.key in discrete and is_index(user, a) for user in users for a in user.inputs)
+
+
+def find(evidence: Evidence) -> Iterator[Fault]:
+    flow = evidence.flow
+    stranded = flow.matters - flow.matters_as_floats
+    layers = (op for op in evidence.recording.forward if op.kind is Kind.PRODUCT and op.tracked)
+    outputs = [array.key for op in layers for array in op.outputs[:1] if array.key in stranded]
+    for op in flow.decisions(outputs[-1]) if outputs else ():
+        if op.tracked and op.outputs[-1].key in flow.matters and not _is_index(flow, op):
+            message = (
+                f"A layer's output reaches the loss only as this line's {op.outputs[-1]} array, "
+                "which carries no gradient. Is that intended?"
+            )
+            yield Fault(op, message, kind_of_decision(evidence, op))
+            return
+
+
+RULE = Rule("lost-gradient", "07_buffers_and_shadows", find)

@@ -1,0 +1,48 @@
+"""A parameter reaches the loss only through a decision, or not at all."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...tracing import source
+from ...tracing.records import Kind, Op
+from ..dataflow import as_a_float
+from ..evidence import Evidence, Fault, Rule
+from ..hints import kind_of_decision
+from . import cut, discarded_update, rounded_value
+
+_MAX_NAMES = 4
+
+
+def _explained(evidence: Evidence) -> set[source.Source]:
+    """The lines that are already known to stop a gradient."""
+    faults = (f for m in (discarded_update, cut, rounded_value) for f in evidence.apply(m.RULE)[0])
+    meant = {line for line in evidence.events(Kind.CUT) if evidence.silenced(RULE.kind, line)}
+    return meant | {fault.op.source for fault in faults}
+
+
+def find(evidence: Evidence) -> Iterator[Fault]:
+    if evidence.recording.result is None:
+        return
+    flow, explained, names, causes = evidence.flow, _explained(evidence), defaultdict(list), {}
+    ending = source.return_line(source.definition(evidence.runner.problem.f))
+    for parameter, size in zip(evidence.recording.parameters, evidence.gradient.norms, strict=True):
+        array = parameter.array
+        if size or not parameter.declared or not array.size or array.key in flow.matters_as_floats:
+            continue
+        users = flow.downstream([array.key], as_a_float)[1]
+        if any(op.source in explained for op in users):
+            continue
+        decisions = flow.decisions(array.key)
+        op = next(iter(decisions or users[-1:]), Op("", "forward", ending))
+        # A library's model may have a part, such as a pooler, that this loss has no use for.
+        if decisions or op.call.owner == "user":
+            names[op.source].append(parameter.name)
+            causes[op.source] = op, kind_of_decision(evidence, op) if decisions else ("unused",)
+    for line, (op, hints) in causes.items():
+        more = len(names[line]) - _MAX_NAMES
+        listed = ", ".join(names[line][:_MAX_NAMES]) + f" or {more} more" * (more > 0)
+        message = f"No gradient leads from the loss back to {listed}. Is that intended?"
+        yield Fault(op, message, hints)
+
+
+RULE = Rule("lost-gradient", "07_buffers_and_shadows", find)
