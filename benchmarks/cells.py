@@ -1,6 +1,7 @@
 """Runs chosen cells of a notebook without Jupyter, so that no chapter's code exists twice."""
 
 import ast
+import contextlib
 import json
 import linecache
 from dataclasses import dataclass
@@ -43,8 +44,9 @@ def read_cells(path: Path, *tags: str) -> list[Cell]:
 def set_up(path: Path) -> Any:
     """A module that holds what the notebook's `setup` cells define."""
     scope = ModuleType("__main__")
-    for cell in read_cells(path, "setup"):
-        cell.run(scope)
+    with contextlib.redirect_stdout(None):  # what they print is no part of a table
+        for cell in read_cells(path, "setup"):
+            cell.run(scope)
     return scope
 
 

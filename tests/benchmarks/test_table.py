@@ -1,9 +1,10 @@
+import json
 import subprocess
 import sys
 
 import pytest
 
-from benchmarks.cells import ROOT
+from benchmarks.cells import ROOT, set_up
 from benchmarks.table import Row, markdown, suite_rows
 
 SUITES = [f"cases.{path.stem}" for path in sorted(ROOT.glob("benchmarks/cases/[a-z]*.py"))]
@@ -26,3 +27,10 @@ def test_the_command_prints_a_table_and_its_conditions():
     output = subprocess.check_output(command, cwd=ROOT, encoding="utf-8")
     assert output.startswith("Measured on")
     assert output.count("Growth of diagnose") == 2
+
+
+def test_what_a_chapter_prints_stays_out_of_the_table(tmp_path, capsys):
+    cell = {"source": ["answer = 42\n", "print(answer)"], "metadata": {"tags": ["setup"]}}
+    (path := tmp_path / "chapter.ipynb").write_text(json.dumps({"cells": [cell]}))
+    assert set_up(path).answer == 42
+    assert capsys.readouterr().out == ""
