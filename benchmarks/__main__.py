@@ -9,13 +9,14 @@ from importlib.metadata import distributions
 
 from . import cases, gpu
 from .memory import in_fresh_process
-from .table import markdown, suite_rows
+from .table import Row, markdown, suite_rows
 
 SUITES = {
     **{found.name: f"cases.{found.name}" for found in pkgutil.iter_modules(cases.__path__)},
     "ground_state": "ground_state",
     "diagnosis": "diagnosis",
 }
+TITLES = {"ground_state": "The ground state of chapter 10", "diagnosis": "The price of diagnose"}
 
 
 def conditions() -> str:
@@ -44,13 +45,15 @@ def main() -> None:
 
         print(f"{conditions()}\n\n{notebooks.markdown()}")
         return
-    rows = []
+    tables: dict[str, list[Row]] = {}
     for name in options.suites or SUITES:
         print(f"Measuring {name}", file=sys.stderr)
-        rows += in_fresh_process(suite_rows, SUITES[name], not options.quick)
-    # The ground-state rows carry no chapter number; they belong to chapter 10.
-    rows.sort(key=lambda row: int(row.case.partition(".")[0]) if "." in row.case[:3] else 10)
-    print(f"{conditions()}\n\n{markdown(rows)}")
+        rows = in_fresh_process(suite_rows, SUITES[name], not options.quick)
+        tables.setdefault(TITLES.get(name, "The fixes of chapters 3 to 8"), []).extend(rows)
+    print(conditions())
+    for title, rows in tables.items():
+        rows.sort(key=lambda row: row.case[0] if row.case[0].isdigit() else "")
+        print(f"\n### {title}\n\n{markdown(rows)}")
 
 
 if __name__ == "__main__":

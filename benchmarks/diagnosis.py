@@ -58,7 +58,7 @@ def _stock_row(name: str, model: Any, batch: dict[str, Any]) -> Row:
 
     one = statistics.median(timeit.repeat(gradient, number=1, repeat=5))
     whole = _seconds(lambda model: model(**batch), model)
-    return Row(f"11. {name}", "diagnose", "one gradient", whole, one, "s", "at most 30×")
+    return Row(f"{name}", "diagnose", "one gradient", whole, one, "s", "at most 30×")
 
 
 def rows(full: bool) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def rows(full: bool) -> Iterator[Row]:
         f = partial(_network, xp)
         gradient = partial(_torch_gradient, f) if xp is torch else jax.grad(f)
         yield from timed_rows(
-            f"11. Four-layer network, {name}",
+            f"Four-layer network, {name}",
             {
                 "diagnose": partial(_seconds, f, *args),
                 "one eager gradient": partial(gradient, *args),
@@ -86,6 +86,6 @@ def rows(full: bool) -> Iterator[Row]:
             for ops in sizes
         )
         labels = f"{sizes[1]:,} operations", f"{sizes[0]:,} operations"
-        yield Row(f"11. Growth of diagnose, {name}", *labels, large, small, "s", "about 10×")
+        yield Row(f"Growth of diagnose, {name}", *labels, large, small, "s", "about 10×")
     for case in _stock_models() if full else ():
         yield _stock_row(*case)

@@ -1,7 +1,7 @@
 """The benchmark table."""
 
 import importlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,14 +37,23 @@ def suite_rows(module: str, full: bool) -> list[Row]:
     return list(importlib.import_module(f".{module}", __package__).rows(full))
 
 
-def markdown(rows: Iterable[Row]) -> str:
-    lines = ["| case | baseline | contender | ratio | target |", "|---|---|---|--:|---|"]
-    for row in rows:
-        show = format_seconds if row.unit == "s" else format_bytes
-        ratio = row.baseline_value / row.contender_value
-        lines.append(
-            f"| {row.case} | {row.baseline}: {show(row.baseline_value)} "
-            f"| {row.contender}: {show(row.contender_value)} "
-            f"| {ratio:,.{0 if ratio >= 20 else 1 if ratio >= 1 else 2}f}× | {row.target} |"
-        )
-    return "\n".join(lines)
+def _cells(row: Row) -> list[str]:
+    show = format_seconds if row.unit == "s" else format_bytes
+    baseline, contender = (
+        show(value).replace(" ", "\N{NO-BREAK SPACE}")
+        for value in (row.baseline_value, row.contender_value)
+    )
+    ratio = row.baseline_value / row.contender_value
+    times = f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 1 else 2}f}×"
+    return [row.case, f"{row.baseline}: {baseline}", f"{row.contender}: {contender}", times]
+
+
+def markdown(rows: Sequence[Row]) -> str:
+    """The last column is left out where no row has a target."""
+    grid = [
+        ["case", "baseline", "contender", "ratio", "target"],
+        ["---", "---", "---", "--:", "---"],
+        *([*_cells(row), row.target] for row in rows),
+    ]
+    columns = 5 if any(row.target for row in rows) else 4
+    return "\n".join(f"| {' | '.join(cells[:columns])} |" for cells in grid)

@@ -77,7 +77,8 @@ def _split_at_repeats(steps: list[Hop]) -> list[list[Hop]]:
 
 def repeated(path: list[Hop], times: int) -> list[Hop]:
     """The hops of a loop or a stack, less the most extreme, which may be a mere change of scale."""
-    counts = Counter(hop.op.name for hop in path)
+    # Taking a part of a cotangent shrinks nothing.
+    counts = Counter(hop.op.name for hop in path if hop.op.kind is not Kind.SLICE)
     hops = [hop for hop in path if counts[hop.op.name] >= times]
     extreme = max(hops, key=lambda hop: abs(hop.gain), default=None)
     return [hop for hop in hops if hop is not extreme]

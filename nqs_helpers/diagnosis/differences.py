@@ -12,7 +12,8 @@ from ..tracing.source import Source
 from .directions import Direction
 
 # Smaller steps get past a ReLU's nearby corners, and larger ones past a function's own noise.
-STEPS = (1e-6, 1e-8, 1e-10, 1e-4, 1e-3)
+# The last is for an array whose entries differ in size by many powers of ten.
+STEPS = (1e-6, 1e-8, 1e-10, 1e-4, 1e-3, 1e-13)
 TOLERANCE = 1e-4
 _ROUNDING = 2e-15
 
@@ -45,6 +46,7 @@ class Probe:
 class Differences:
     runner: Runner
     gradient: Gradient  # in float64
+    loss: float  # as the probes compute it, which a custom rule's own forward may not
     names: Sequence[str]
 
     def probe(self, direction: Direction, step: float, held: frozenset[Source]) -> Probe:
@@ -56,7 +58,7 @@ class Differences:
             high = low = math.nan
         autodiff, measured = direction.slope(self.gradient.arrays), (high - low) / (2 * step)
         # At a minimum the slope is zero, and only the curvature gives a scale.
-        bend = abs(high + low - 2 * self.gradient.loss) / step
+        bend = abs(high + low - 2 * self.loss) / step
         scale = max(abs(measured), abs(autodiff), direction.usual_slope, bend)
         return Probe(direction, step, autodiff, measured, scale, _ROUNDING * abs(high) / step)
 

@@ -79,23 +79,23 @@ class Evidence:
                 for fault in rule.find(self):
                     faults.append(fault)  # those before an Unavailable still count
                 if self.recording.stopped or not faults:
-                    self._require_both_passes()
+                    self._require(self.recording.stopped)
             except Unavailable as unavailable:
                 reason = str(unavailable)
             self._known[rule] = faults, reason
         return self._known[rule]
 
     def events(self, *kinds: Kind) -> dict[Source, Op]:
-        """The first on each line."""
+        """The first on each line, or the first of the user's own if there is one."""
         found: dict[Source, Op] = {}
-        for op in self.recording.forward:
-            if op.kind in kinds:
-                found.setdefault(op.source, op)
+        for op in (op for op in self.recording.forward if op.kind in kinds):
+            if found.setdefault(op.source, op).call.owner != "user" and op.call.owner == "user":
+                found[op.source] = op
         return found
 
-    def _require_both_passes(self) -> None:
-        if self.recording.stopped or self.recording.failure:
-            raise Unavailable(self.recording.stopped or "Differentiating f raises an error.")
+    def _require(self, obstacle: str) -> None:
+        if obstacle or self.recording.failure:
+            raise Unavailable(obstacle or "The backward pass raises an error.")
 
     @functools.cached_property
     def flow(self) -> Flow:
@@ -108,9 +108,7 @@ class Evidence:
         return min((array.width for array in arrays), default=32)
 
     def require_values(self) -> None:
-        self._require_both_passes()
-        if self.recording.no_values:
-            raise Unavailable(self.recording.no_values)
+        self._require(self.recording.no_values)
 
     @_once
     def gradient(self) -> Gradient:
@@ -129,7 +127,7 @@ class Evidence:
         except Exception as error:
             how = "in float64" if run.wide else "a second time"
             said = str(error).strip().partition("\n")[0][:200]
-            raise Unavailable(f"f could not be run {how}: {said}") from error
+            raise Unavailable(f"The loss could not be run {how}: {said}") from error
 
     @_once
     def measurement(self) -> Measurement:
@@ -159,11 +157,10 @@ class Evidence:
     @_once
     def differences(self) -> Differences:
         names = [parameter.name for parameter in self.recording.parameters]
-        return Differences(self.runner, self.wide_gradient, names)
+        gradient, loss = self.wide_gradient, self.attempt(self.runner.loss, Run(wide=True))
+        return Differences(self.runner, gradient, loss, names)
 
-    @_once
-    def held(self) -> frozenset[Source]:
-        """The lines of all cuts. With these held, f is the function that autodiff sees."""
+    def _holdable(self) -> frozenset[Source]:
         lines, start = frozenset(self.events(Kind.CUT)), self.directions[0].point(0)
         try:
             if lines:
@@ -173,18 +170,33 @@ class Evidence:
         return lines
 
     @_once
-    def check(self) -> Probe:
-        """Autodiff against finite differences, with every cut held so that none hides a fault."""
+    def _checked(self) -> tuple[frozenset[Source], Probe]:
         # The constants in a half-precision program's derivatives are themselves rounded.
-        slack = 1e-3 if self.narrowest >= 32 else 1e-2
-        probe = self.differences.check(self.directions, self.held, slack)
-        if probe.verdict != "agrees":
-            again = self.attempt(self.runner.loss, Run(wide=True))
-            if not math.isclose(again, self.wide_gradient.loss, rel_tol=1e-9, abs_tol=1e-12):
-                raise Unavailable(
-                    "f gives another value on each call. Seed it, or reset its state, inside f."
-                )
-        return probe
+        slack, held = 1e-3 if self.narrowest >= 32 else 1e-2, self._holdable()
+        probe = self.differences.check(self.directions, held, slack)
+        if probe.verdict == "agrees":
+            return held, probe
+        again = self.attempt(self.runner.loss, Run(wide=True))
+        if not math.isclose(again, self.differences.loss, rel_tol=1e-9, abs_tol=1e-12):
+            raise Unavailable(
+                "The loss has another value on each call. Seed it, or reset its state, inside it."
+            )
+        if held and probe.verdict != "close":
+            # A solver may stop a gradient that its own rule then makes up for.
+            free = self.differences.check(self.directions, frozenset(), slack)
+            if free.verdict in ("agrees", "close"):
+                return frozenset(), free
+        return held, probe
+
+    @property
+    def held(self) -> frozenset[Source]:
+        """The lines of the cuts. With these held, f is the function that autodiff sees."""
+        return self._checked[0]
+
+    @property
+    def check(self) -> Probe:
+        """Autodiff against finite differences, with the cuts held so that none hides a fault."""
+        return self._checked[1]
 
     def slopes(self, probe: Probe) -> str:
         """A sentence with both slopes, for the parameter that disagrees most."""

@@ -75,9 +75,9 @@ def diagnose(
     `f` runs up to 40 times if it is healthy, and more to place a fault. However the call ends,
     these are put back: the arguments and all that they hold; the arrays, generators, modules and
     optimisers that `f` reaches; and the frameworks' random state and settings. A list or counter
-    of your own outside the arguments is left as `f` leaves it, less any JAX tracers. What could
-    not be undone is refused: an optimiser's step, a lazy module, an iterator as an argument, a
-    write to a tensor with an older graph, and a write to a NumPy array of over 256 MiB.
+    of your own outside the arguments keeps what `f` adds to it, except for JAX's tracers. What
+    could not be undone is refused: an optimiser's step, a lazy module, an iterator as an argument,
+    a write to a tensor with an older graph, and a write to a NumPy array of over 256 MiB.
 
     >>> import torch
     >>> def loss(w):

@@ -51,8 +51,9 @@ def _check(evidence: Evidence) -> GradientCheck:
     if findings:
         reason = f"At {findings[0]._source}: {findings[0].message}"
         return GradientCheck(False, _error(evidence), reason=reason)
-    if skipped:
-        return GradientCheck(False, math.nan, False, next(iter(skipped.values())))
+    # That f's operations cannot be listed takes nothing from the numbers.
+    if reasons := [reason for reason in skipped.values() if reason != evidence.recording.stopped]:
+        return GradientCheck(False, math.nan, False, reasons[0])
     return GradientCheck(True, evidence.check.error)
 
 

@@ -10,7 +10,7 @@ from html import escape
 from pathlib import Path
 
 from ..display.figures import COLOURS
-from ..display.tables import Result, box
+from ..display.tables import Result, box, with_code
 from ..tracing.source import Source
 from .layers import Layers
 
@@ -28,10 +28,6 @@ def _site() -> str:
         return ""
     host, name = f"{found[1].lower()}.github.io", found[2].removesuffix(".git")
     return f"https://{host}/" + f"{name}/" * (name.lower() != host)
-
-
-def _with_code(text: str) -> str:
-    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,13 +67,13 @@ class Finding(Result):
         if self._source.cell:
             where = f'<span class="nqs-cell">{where}</span>'
         link = self.url if _site() else f"../{self.url.replace('.html#', '.ipynb#')}"
-        number, _, title = self.chapter.replace("_", " ").partition(" ")
+        number = self.chapter.partition("_")[0].lstrip("0")
         return box(
             f"<b>{escape(self.kind)}</b>{where}"
             '<div style="font-family:monospace;margin:4px 0 4px 1em;overflow-wrap:anywhere">'
-            f"{escape(self._source.text)}</div>{escape(self.message)}<br>"
-            f'<b>Fix:</b> {_with_code(self.fix)}<br><b>Read:</b> <a class="nqs-section" '
-            f'href="{escape(link)}">chapter {escape(number.lstrip("0"))}, {escape(title)}</a>',
+            f"{escape(self._source.text)}</div>{with_code(self.message)}<br>"
+            f'<b>Fix:</b> {with_code(self.fix)}<br><b>Read:</b> <a class="nqs-section" '
+            f'href="{escape(link)}">the section on this in chapter {escape(number)}</a>',
             "#E69F00",
         )
 
@@ -101,8 +97,7 @@ class Report(Result):
         return f"{count or 'No'} finding{'' if count == 1 else 's'}."
 
     def _scope(self) -> list[str]:
-        kinds = ", ".join(self.checked) if self.skipped else f"{len(self.checked)} kinds of fault"
-        lines = [f"Checked: {kinds}."] if self.checked else []
+        lines = [f"Checked: {len(self.checked)} kinds of fault."] if self.checked else []
         for reason in dict.fromkeys(self.skipped.values()):
             kinds = ", ".join(kind for kind, why in self.skipped.items() if why == reason)
             lines.append(f"Not fully checked: {kinds}. {reason}")

@@ -29,6 +29,11 @@ def format_seconds(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
+def with_code(text: str) -> str:
+    """Text as HTML, with what stands between backticks set as code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
 def box(html: str, colour: str) -> str:
     return (
         f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:4px solid {colour};'

@@ -10,6 +10,9 @@ import numpy as np
 
 from ..tracing.arrays import framework_of, leaves, to_numpy
 
+# Entries this low in both results are a mask's, and would drown the differences in the rest.
+_MASK = np.float64(-1e9)
+
 
 class Leaf(NamedTuple):
     path: str
@@ -81,13 +84,16 @@ def disagreement(left: list[Leaf], right: list[Leaf], rtol: float | None, atol: 
         if 0 in x.shape:
             continue
         x, y = (z if z.dtype.kind in "fc" else z.astype(float) for z in (x, y))
+        if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
+            masked = (x == y) & (x.real <= _MASK)
+            x, y = (x, y) if masked.all() else (x[~masked], y[~masked])
         scale = np.maximum(abs(x).max(), abs(y).max())
         if not np.isfinite(scale):
             return f"{name} holds a NaN or an infinity"
         gap = abs(x - y).max()
         rounding = 0 if "int" in a.dtype and "int" in b.dtype else _rounding(a.dtype + b.dtype)
         if gap > atol + scale * (rounding if rtol is None else rtol):
-            return f"{name} differs by {gap / scale:.0e} of its size"
+            return f"{name} differs by {gap / scale:.2g} times its size"
     return ""
 
 

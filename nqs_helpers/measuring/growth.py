@@ -88,7 +88,7 @@ def sweep(
     >>> round(growth.exponents["outer product"], 2)
     2.0
     """
-    sizes = tuple(sizes)
+    sizes = tuple(sizes.tolist() if hasattr(sizes, "tolist") else sizes)
     if not isinstance(costs, Mapping) or not costs or not all(map(callable, costs.values())):
         raise TypeError('sweep takes a dict of functions of the size, such as {"loop": cost}.')
     if len(set(sizes)) < 2 or not all(0 < size < np.inf for size in sizes):

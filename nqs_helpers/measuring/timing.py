@@ -73,7 +73,9 @@ class Comparison(Result):
         rounds = len(next(iter(self.timings.values())).samples)
         header = ("", "median", "spread", "first call", "relative", "device")
         note = f"{rounds} interleaved rounds. The spread is the interquartile range."
-        return [Table(self._verdict(), header, rows, note)]
+        if self.checked or self.shared:
+            return [Table(self._verdict(), header, rows, note)]
+        return [Table("Timings", header, rows, f"{note} Results were not compared.")]
 
 
 def _waiter(result: Any) -> Callable[[Any], Any]:
@@ -119,7 +121,8 @@ def compare(
 
     Each returns an array or a nest of arrays, from any framework. An entry may be off by
     `atol` plus `rtol` times the largest entry of its array; `rtol` defaults to 1e-3 in
-    float32 and 1e-7 in float64. Other numbers, keys or nesting raise `ValueError`; a tuple
+    float32 and 1e-7 in float64. Equal entries of -1e9 or less are a mask, and are left out.
+    Other numbers, keys or nesting raise `ValueError`; a tuple
     may stand for a dict, in the order of its sorted keys. Results that share memory are never
     said to agree, since one contestant may only have returned what another wrote. To time
     different things side by side, such as a function and its gradient, pass `check=False`.

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..display.figures import COLOURS
-from ..display.tables import Result, box, format_bytes
+from ..display.tables import Result, box, format_bytes, with_code
 from ..tracing.entry import trace
 from ..tracing.records import Trace
 from .mismatches import ExpectedArrays, ExpectedLoss, Unsolved
@@ -36,8 +36,8 @@ class Feedback(Result):
         return f"{self._summary()} {self.detail}".strip()
 
     def _repr_html_(self) -> str:
-        html = f"<b>{escape(self._summary())}</b> {escape(self.detail)}".replace("\n", "<br>")
-        return box(html, COLOURS["good" if self.solved else "neutral"])
+        html = f"<b>{escape(self._summary())}</b> {with_code(self.detail)}"
+        return box(html.replace("\n", "<br>"), COLOURS["good" if self.solved else "neutral"])
 
 
 @dataclass(frozen=True)

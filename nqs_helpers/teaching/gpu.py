@@ -44,7 +44,7 @@ class GpuReport(Result):
         if self.on_gpu:
             return [Table(f"{self.title}: ran on a GPU"), *counts, self.comparison]
         if counts:
-            note = "No GPU found. The code ran on the CPU, whose times would mislead here."
+            note = "No GPU found, so here are counts: a CPU's times would mislead."
             return [Table(self.title, note=note), *counts, self._recorded()]
         here = Table(f"{self.title}: no GPU found, so these are CPU times")
         return [here, self.comparison, self._recorded()]

@@ -29,6 +29,8 @@ def leaves(nest: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         children = ((f".{key}", value) for key, value in nest.named_parameters())
     elif isinstance(nest, Mapping):
         children = ((f"[{key!r}]", nest[key]) for key in sorted(nest, key=str))
+    elif isinstance(nest, tuple) and hasattr(nest, "_fields"):
+        children = ((f".{key}", value) for key, value in zip(nest._fields, nest, strict=True))
     elif isinstance(nest, list | tuple):
         children = ((f"[{index}]", value) for index, value in enumerate(nest))
     elif dataclasses.is_dataclass(nest) and not isinstance(nest, type):

@@ -78,8 +78,9 @@ def trace(
     differentiated, and in torch so is every other tensor that requires a gradient.
 
     A JAX trace counts the jaxpr, before XLA fuses it, and computes only what a Python branch
-    needs. A torch trace counts what eager mode runs, and stops before it allocates an array over
-    `max_bytes`. Both stop after `max_ops` operations, and then say so in `.stopped`.
+    needs. A torch trace counts what eager mode runs, and stops at an array over `max_bytes`:
+    before allocating it, unless its size depends on values, as a boolean mask's result does.
+    Both stop after `max_ops` operations, and then say so in `.stopped`.
     Your objects are put back, as `diagnose` describes.
 
     >>> import torch

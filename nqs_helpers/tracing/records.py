@@ -18,7 +18,8 @@ from .source import Owner, Source
 Phase = Literal["forward", "backward"]
 
 COUNTED = {
-    "jax": "JAX counts the jaxpr, before XLA fuses it, and its peak is by liveness there.",
+    "jax": "JAX counts the jaxpr, before XLA fuses it. Its peak is by liveness: each array "
+    "counts from where it is made to its last use.",
     "torch": "torch counts what eager mode runs.",
 }
 _LINES_SHOWN = 6
@@ -51,6 +52,8 @@ class Kind(enum.Enum):
     LOG_SOFTMAX = "expects the logits of a distribution"
     LOG_SIGMOID = "expects logits, each on its own"
     RANDOM = "draws random numbers"
+    DISCRETE_DRAW = "draws whole numbers, which have no slope"
+    QUANTISATION = "rounds, and by design passes the gradient straight through"
     LOOP = "a compiled loop or branch, listed after its body"
     # Events, which compute nothing:
     CUT = "passes a value but no gradient"
@@ -66,6 +69,7 @@ class Kind(enum.Enum):
 
 
 ARITHMETIC = (Kind.ADDITION, Kind.SCALING)
+DRAWS = (Kind.RANDOM, Kind.DISCRETE_DRAW)
 
 
 def kinds_by_name(table: dict[Kind, str]) -> dict[str, Kind]:
@@ -184,8 +188,9 @@ class Trace(Result):
     `filename` and `line`, and `inputs` and `outputs` with a `shape`, `dtype` and `bytes` each.
 
     `peak` is the most bytes alive at once over both passes, leaving out what existed before
-    the call. For JAX it is by liveness in the jaxpr; compiled code usually needs less. In
-    torch, a kernel's private scratch space is not in `bytes`; `peak` estimates a convolution's.
+    the call. For JAX it is by liveness in the jaxpr, where an array counts until its last use;
+    compiled code usually needs less. In torch, a kernel's private scratch space is not in
+    `bytes`; `peak` estimates it for convolutions, attention and operands of mixed dtypes.
     """
 
     framework: str
@@ -202,7 +207,8 @@ class Trace(Result):
         return Pass(tuple(op for op in self.operations if op.phase == "backward"))
 
     def _summary(self) -> str:
-        return f"Trace of a {self.framework} gradient" + ", cut short" * bool(self.stopped)
+        name = self.framework.replace("jax", "JAX")
+        return f"Trace of a {name} gradient" + ", cut short" * bool(self.stopped)
 
     def _parts(self) -> list[Table]:
         totals = [

@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .arrays import framework_of
 from .source import is_own
 
 T = TypeVar("T")
@@ -35,6 +36,10 @@ def _names_in(code: CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in(constant)
+
+
+def _is_array(thing: Any) -> bool:
+    return isinstance(thing, np.ndarray) or framework_of(thing) is not None
 
 
 def _attributes(thing: Any) -> dict[str, Any]:
@@ -169,8 +174,12 @@ class Snapshot:
         for scope in (f.__globals__, *own):
             if (id(scope), False) not in self._seen:
                 self._seen[id(scope), False] = scope
-                self._keep_mapping(scope, whole=False)
-            yield from (scope[name] for name in names & scope.keys())
+                # Another thread may be using the names that f does not.
+                self._keep_mapping(scope, whole=False, arrays=False)
+            for name in names & scope.keys():
+                if _is_array(scope[name]):
+                    self._undo.append(functools.partial(scope.__setitem__, name, scope[name]))
+                yield scope[name]
 
     def _has_tracer(self, thing: Any, depth: int = 4) -> bool:
         if self.is_tracer(thing):
@@ -183,15 +192,18 @@ class Snapshot:
         if any(map(self._has_tracer, gc.get_referents(cache))):
             cache.cache_clear()
 
-    def _spoilt(self, now: dict[Any, Any], saved: dict[Any, Any], whole: bool) -> list[Any]:
+    def _spoilt(
+        self, now: dict[Any, Any], saved: dict[Any, Any], owed: Callable[[Any], bool]
+    ) -> list[Any]:
         changed = [k for k in now | saved if now.get(k, _MISSING) is not saved.get(k, _MISSING)]
-        return [key for key in changed if whole or self._has_tracer(now.get(key))]
+        return [key for key in changed if owed(saved.get(key)) or self._has_tracer(now.get(key))]
 
-    def _keep_mapping(self, mapping: dict[Any, Any], whole: bool) -> dict[Any, Any]:
+    def _keep_mapping(self, mapping: dict[Any, Any], whole: bool, arrays: bool = True) -> Any:
         saved = dict(mapping.items())
 
         def undo() -> None:
-            for key in self._spoilt(dict(mapping.items()), saved, whole):
+            now = dict(mapping.items())
+            for key in self._spoilt(now, saved, lambda old: whole or (arrays and _is_array(old))):
                 if key in saved:
                     mapping[key] = saved[key]
                 else:
@@ -209,7 +221,7 @@ class Snapshot:
         base: Any = type if isinstance(thing, type) else object
 
         def undo() -> None:
-            for name in self._spoilt(_attributes(thing), saved, whole):
+            for name in self._spoilt(_attributes(thing), saved, lambda x: whole or _is_array(x)):
                 with contextlib.suppress(AttributeError):  # read-only
                     if name in saved:
                         base.__setattr__(thing, name, saved[name])
@@ -225,7 +237,8 @@ class Snapshot:
 
         def undo() -> None:
             same = len(items) == len(saved) and all(map(operator.is_, items, saved))
-            if not same and (whole or self._has_tracer(list(items))):
+            replaced = len(items) == len(saved) and any(map(_is_array, saved[:1]))
+            if not same and (whole or replaced or self._has_tracer(list(items))):
                 items.clear()
                 (items.update if isinstance(items, set) else items.extend)(saved)
 

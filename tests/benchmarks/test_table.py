@@ -19,7 +19,7 @@ def test_suite_still_runs_on_its_chapter(suite):
 
 def test_the_ratio_is_baseline_over_contender():
     table = markdown([Row("Case", "slow", "fast", 0.5, 0.002, "s", "100×")])
-    assert table.endswith("| Case | slow: 500 ms | fast: 2 ms | 250× | 100× |")
+    assert table.endswith("| Case | slow: 500\xa0ms | fast: 2\xa0ms | 250× | 100× |")
 
 
 def test_the_command_prints_a_table_and_its_conditions():

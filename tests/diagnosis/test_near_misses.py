@@ -67,10 +67,7 @@ def test_wrapping_a_result_in_a_new_parameter_cuts_the_graph():
 def test_an_embedding_that_treats_rows_specially_is_sound(option):
     torch.manual_seed(0)
     layer, ids = nn.Embedding(6, 4, **option), torch.tensor([0, 1, 5])
-    report = diagnose(lambda layer: (layer(ids) - 1).square().sum(), layer)
-    assert report.findings == []
-    # max_norm rescales the weights off the graph, so finite differences cannot confirm it.
-    assert report.skipped == {} or "max_norm" in option
+    assert_healthy(lambda layer: (layer(ids) - 1).square().sum(), layer)
 
 
 def test_indexing_inside_a_jax_function_is_not_the_users_loop():

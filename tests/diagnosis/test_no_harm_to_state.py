@@ -270,3 +270,57 @@ def test_what_could_not_be_undone_is_refused(instrument):
         instrument(lambda x: state[:2].mul_(x).sum(), torch.full((2,), 5.0))
     state.sum().backward()
     assert (state.tolist(), w.grad.tolist()) == ([2, 2, 2], [2, 2, 2])
+
+
+carried = torch.zeros(3)
+
+
+@instruments
+def test_an_array_that_f_replaces_is_put_back_wherever_it_is_kept(instrument):
+    class Trainer:
+        def __init__(self):
+            self.state, self.averages, self.history = carried, {"w": carried}, [carried]
+
+        def loss(self, w):
+            global carried
+            carried = self.state = self.averages["w"] = self.history[0] = self.state + 1
+            return (w * self.state).sum()
+
+    trainer, before = Trainer(), carried
+    instrument(trainer.loss, torch.ones(3))
+    kept = carried, trainer.state, trainer.averages["w"], trainer.history[0]
+    assert all(array is before for array in kept)
+
+
+def test_a_sobol_engine_is_rewound():
+    engine = torch.quasirandom.SobolEngine(3, scramble=True)
+    assert_healthy(lambda w: (w * engine.draw(4)).square().sum(), torch.ones(3))
+    assert engine.num_generated == 0
+
+
+def test_the_backends_switches_are_put_back():
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+
+    def switches():
+        precisions = torch.get_float32_matmul_precision(), matmul.fp32_precision
+        return cudnn.deterministic, cudnn.benchmark, precisions
+
+    def loss(w):
+        cudnn.deterministic = cudnn.benchmark = True
+        torch.set_float32_matmul_precision("high")
+        return w.square().sum()
+
+    before = switches()
+    diagnose(loss, torch.ones(3))
+    assert switches() == before
+
+
+def test_a_module_that_f_parametrises_keeps_its_class():
+    def loss(layer):
+        return nn.utils.parametrizations.weight_norm(layer)(torch.ones(2)).sum()
+
+    layer = nn.Linear(2, 2)
+    before = layer(torch.ones(2))
+    trace(loss, layer)
+    assert type(layer) is nn.Linear
+    assert torch.equal(layer(torch.ones(2)), before)

@@ -1,4 +1,5 @@
 import itertools
+from collections import namedtuple
 from dataclasses import dataclass
 
 import jax
@@ -213,3 +214,20 @@ def test_searching_a_result_is_not_timed(clock, monkeypatch):
     work, tree = clock.taking(itertools.repeat(1)), {"a": jnp.ones(1)}
     result = compare({"f": lambda: work() and tree})["f"]
     assert {result.first, *result.samples} == {1}
+
+
+@pytest.mark.parametrize("mask", [-np.inf, -1e9, float(np.finfo(np.float32).min)])
+def test_a_mask_in_both_results_is_left_out(mask):
+    def scores(*rest):
+        return lambda: torch.tensor([mask, *rest])
+
+    assert compare({"a": scores(1, 2), "b": scores(1, 2)}, seconds=0).checked
+    with pytest.raises(ValueError, match="differs"):
+        compare({"a": scores(1, 2), "b": scores(1, 3)}, seconds=0)
+
+
+def test_named_tuples_are_compared_by_field():
+    One, Other = namedtuple("One", "loss score"), namedtuple("Other", "score loss")
+    assert compare({"a": lambda: One(1.0, 2.0), "b": lambda: Other(2.0, 1.0)}, seconds=0).checked
+    with pytest.raises(ValueError, match="loss differs"):
+        compare({"a": lambda: One(1.0, 2.0), "b": lambda: Other(1.0, 2.0)}, seconds=0)

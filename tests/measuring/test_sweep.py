@@ -1,4 +1,5 @@
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,3 +33,7 @@ def test_any_text_can_be_a_label(text):
     growth = sweep({text: float, 3: float}, [1, 2], size_label=text, unit=text)
     assert f"{text} (slope 1.0), 3 (slope 1.0)" in growth.plot().alt
     assert "1.00" in str(growth)
+
+
+def test_sizes_may_be_a_tensor():
+    assert sweep({"n": lambda n: n * n}, 2 ** torch.arange(3, 6)).exponents["n"] == pytest.approx(2)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from nqs_helpers import claim, compare
-from nqs_helpers.teaching import Table, gpu, gpu_report, slider
+from nqs_helpers.teaching import Table, check_exercise, gpu, gpu_report, slider
 
 
 @pytest.mark.parametrize("array", [bool, np.bool_, jnp.asarray, torch.tensor])
@@ -45,3 +45,12 @@ def test_gpu_report_never_passes_cpu_times_off_as_a_gpus(monkeypatch, tmp_path):
     gpu.RECORD.write_text(json.dumps(record))
     assert "Recorded on a card, 2000-01-01" in str(report)
     assert "these are CPU times" in str(report)
+
+
+def test_checking_an_exercise_keeps_torchs_default_dtype():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert check_exercise(torch.sum, torch.sum, torch.ones(3)).solved
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)

@@ -12,7 +12,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     if failure := evidence.recording.failure:
         said = textwrap.shorten(str(failure.error).partition("\nThe error occurred")[0], 320)
         message = (
-            "f runs, but this line makes its differentiation raise. "
+            "The loss runs, but because of this line it cannot be differentiated. "
             f"{type(failure.error).__name__}: {said}"
         )
         yield Fault(failure.cause, message, (failure.cause.name,))

@@ -28,13 +28,13 @@ def find(evidence: Evidence) -> Iterator[Fault]:
             continue
         if op.kind in _EXPECT_LOGITS.get(maker.kind, ()) and op.outputs[0].key in flow.matters:
             name = op.kind.name.lower().replace("_", "-")
-            name = f"a {name}" + ", or the cross-entropy that it is part of," * ("log" in name)
-            where = "" if op.source == maker.source else f" on line {op.source.line}"
+            name = f"a cross-entropy or a {name}" if "log" in name else f"a second {name}"
+            code = "" if op.source == maker.source else f", in `{op.source.text}`"
             yield Fault(
                 maker,
-                f"This line's {maker.kind.name.lower()} makes probabilities, and{where} {name} "
-                "takes them for logits. They lie between 0 and 1, so the model can never be "
-                "confident, and its gradient is weak.",
+                f"This line's {maker.kind.name.lower()} makes probabilities, and then {name} "
+                f"takes them for logits{code}. They lie between 0 and 1, so the "
+                "model can never be confident, and its gradient is weak.",
             )
 
 

@@ -72,7 +72,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     bad = sum(int(np.sum(~np.isfinite(array))) for array in gradient.arrays)
     total = sum(array.size for array in gradient.arrays)
     message = (
-        f"{bad:,} of the gradient's {total:,} entries are NaN or infinite, and the loss is "
+        f"The gradient is NaN or infinite in {bad:,} of its {total:,} entries, and the loss is "
         f"{gradient.loss:.4g}."
     )
     op = _origin(evidence.measurement) or evidence.recording.forward[-1]

@@ -14,7 +14,8 @@ _MAX_LINES = 32
 def _rounds(op: Op) -> bool:
     to_integers = op.kind is Kind.CAST and op.outputs and "int" in op.outputs[0].dtype
     meant = op.call.ruled or op.call.owner == "framework"
-    return op.tracked and not meant and bool(op.kind is Kind.ROUND or to_integers)
+    draws = op.kind is Kind.DISCRETE_DRAW and any(array.width for array in op.allocated)
+    return op.tracked and not meant and bool(op.kind is Kind.ROUND or to_integers or draws)
 
 
 def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
@@ -44,7 +45,9 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
         and a.key not in rounded
         and a.size >= min(result.size, op.outputs[0].size)
         for op in users
-        if op.outputs and op.kind in ARITHMETIC and op.outputs[0].size * 4 >= result.size
+        # A draw that meets its own probabilities is trained through its log-probability.
+        if op.kind in ARITHMETIC or rounding.kind is Kind.DISCRETE_DRAW
+        if op.outputs and op.outputs[0].size * 4 >= result.size
         for a in op.inputs
     )
 
@@ -53,11 +56,12 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     roundings = {(op.source, op.name): op for op in evidence.recording.forward if _rounds(op)}
     for op in list(roundings.values())[:_MAX_LINES]:
         if _loses_a_slope(evidence.flow, op):
+            drawn = op.kind is Kind.DISCRETE_DRAW
             message = (
-                f"This line rounds differentiated values, to {op.outputs[0]}, and the loss depends "
-                "on the result. Between its steps the slope is zero. Is that intended?"
+                f"This line {'draws from' if drawn else 'rounds'} differentiated values, and the "
+                f"loss depends on the {op.outputs[0]} result, which has no slope. Is that intended?"
             )
-            yield Fault(op, message, ("rounding",))
+            yield Fault(op, message, ("drawn" if drawn else "rounding",))
 
 
 RULE = Rule("lost-gradient", "07_buffers_and_shadows", find)

@@ -73,7 +73,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
             yield Fault(
                 op,
                 f"A {column} array meets a {vector} one. They broadcast to {paired:,} entries, "
-                "each of one with each of the other, and those are then only added up.",
+                "one for every pair, and those are then only added up.",
             )
 
 

@@ -6,7 +6,7 @@ Its parameters may well get a gradient from somewhere else.
 from collections.abc import Iterator
 
 from ...tracing.records import Kind, Op
-from ..dataflow import Flow, is_index
+from ..dataflow import RELABELS, Flow, is_index
 from ..evidence import Evidence, Fault, Rule
 from ..hints import kind_of_decision
 
@@ -19,8 +19,15 @@ def _is_index(flow: Flow, op: Op) -> bool:
 def find(evidence: Evidence) -> Iterator[Fault]:
     flow = evidence.flow
     stranded = flow.matters - flow.matters_as_floats
-    layers = (op for op in evidence.recording.forward if op.kind is Kind.PRODUCT and op.tracked)
-    outputs = [array.key for op in layers for array in op.outputs[:1] if array.key in stranded]
+    products = (op for op in evidence.recording.forward if op.kind is Kind.PRODUCT)
+    layers = [op for op in products if op.tracked and op.outputs]
+    weights = (parameter.array.key for parameter in evidence.recording.parameters)
+    copies = [flow.downstream([key], lambda op, _: op.kind in RELABELS)[0] for key in weights]
+    # A layer that is trained on another call only makes labels or a mask on this one.
+    used = {a.key for op in layers if op.outputs[0].key not in stranded for a in op.inputs}
+    trained = {key for keys in copies if keys & used for key in keys}
+    untrained = (op for op in layers if not any(array.key in trained for array in op.inputs))
+    outputs = [op.outputs[0].key for op in untrained if op.outputs[0].key in stranded]
     for op in flow.decisions(outputs[-1]) if outputs else ():
         if op.tracked and op.outputs[-1].key in flow.matters and not _is_index(flow, op):
             message = (

@@ -29,8 +29,8 @@ def _fades(path: list[Hop], name: str) -> Fault | None:
     activations = [hop for hop in hops if hop.op.call.kind in _ACTIVATIONS]
     worst = min(by_line(activations or hops), key=lambda hop: hop.gain).op
     message = (
-        f"On its way back to {name}, the gradient shrinks to {10**lost:.0e} of its size, a little "
-        "at each repeat of this line."
+        f"On its way back to {name}, the gradient shrinks to {10**lost:.0e} of its size. It "
+        "loses a part at each repeat of this line."
     )
     return Fault(
         worst, message, ("stack-of-sigmoids" if worst.call.kind is Kind.SIGMOID else "stack",)

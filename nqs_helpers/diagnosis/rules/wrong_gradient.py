@@ -10,12 +10,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ...tracing.entry import with_runner
-from ...tracing.records import Kind, Op
-from ...tracing.source import is_own
+from ...tracing.records import DRAWS, Kind, Op
 from ..evidence import Evidence, Fault, Rule, Unavailable, at
 from . import kink
 
 _MAX_RULES = 24
+# Healthy programs mostly agree to better than this.
+_FAINT = 1e-7
 _MISMATCH = "This hand-written derivative does not match its function. {} Is that intended?"
 
 
@@ -61,7 +62,7 @@ def _recomputation(evidence: Evidence) -> Iterator[Fault]:
         )
 
     for op in [op for op in again if first[op.name] and is_new(op)][:1]:
-        redrawn = any(other.kind is Kind.RANDOM for other in again)
+        redrawn = any(other.kind in DRAWS for other in again)
         what = "draws other random numbers" if redrawn else "computes other values"
         message = f"In the backward pass this checkpoint {what} than it did in the forward pass."
         original = first[op.name][0]
@@ -70,18 +71,36 @@ def _recomputation(evidence: Evidence) -> Iterator[Fault]:
         )
 
 
+def _faint_errors(evidence: Evidence) -> Iterator[Fault]:
+    """A rule may be wrong in a term that is too small a part of the whole to fail the check."""
+    for op in _rules(evidence):
+        if op.call.owner == "user" and _fails_alone(evidence, op):
+            yield Fault(op, _MISMATCH.format("Its share of the slope is small."), (op.name, "*"))
+
+
 def find(evidence: Evidence) -> Iterator[Fault]:
     probe = evidence.check
     fixed = [parameter.name for parameter in evidence.recording.parameters if not parameter.movable]
     if probe.verdict != "agrees":
         yield from _causes(evidence)
+    elif probe.gap > _FAINT * probe.scale + probe.noise:
+        yield from _faint_errors(evidence)
     if fixed:
-        raise Unavailable(f"f also reads something computed beforehand from {', '.join(fixed)}.")
+        raise Unavailable(f"The loss also reads a value made beforehand from {', '.join(fixed)}.")
+
+
+def _rules(evidence: Evidence) -> list[Op]:
+    return list(evidence.events(Kind.RULE).values())[:_MAX_RULES]
+
+
+def _unexplained(evidence: Evidence, symptom: str) -> Unavailable:
+    if line := next(iter(evidence.events(Kind.QUANTISATION)), None):
+        symptom = f"At {line}, quantisation passes on a gradient that by design is not its slope."
+    return Unavailable(symptom)
 
 
 def _causes(evidence: Evidence) -> Iterator[Fault]:
-    probe, rules = evidence.check, list(evidence.events(Kind.RULE).values())[:_MAX_RULES]
-    verdicts = [(op, _fails_alone(evidence, op)) for op in rules]
+    probe, verdicts = evidence.check, [(op, _fails_alone(evidence, op)) for op in _rules(evidence)]
     failing = [op for op, fails in verdicts if fails]
     others = []
     if probe.verdict == "differs":
@@ -93,14 +112,15 @@ def _causes(evidence: Evidence) -> Iterator[Fault]:
         untested = (
             op
             for op, fails in verdicts
-            if is_own(op.source.filename) and (fails is None or calls[op.source] > 1)
+            if op.call.owner == "user" and (fails is None or calls[op.source] > 1)
         )
         if not failing and not others and not at_a_corner:
             failing = [*untested][:1]
             if not failing:
-                raise Unavailable(f"{evidence.slopes(probe)} No line could be shown to cause that.")
+                symptom = f"{evidence.slopes(probe)} No line could be shown to cause that."
+                raise _unexplained(evidence, symptom)
     elif probe.verdict == "unsettled" and not failing:
-        raise Unavailable("Finite differences give another slope at each step: f is too rough.")
+        raise _unexplained(evidence, "The loss is too rough: each step gives another slope.")
     slopes = evidence.slopes(probe) if failing or others else ""
     yield from (Fault(op, _MISMATCH.format(slopes), (op.name, "*")) for op in failing)
     yield from (Fault(f.op, f"{f.message} {slopes}", f.hints) for f in others)

@@ -38,6 +38,7 @@ _PRIMITIVES = kinds_by_name(
         Kind.PRODUCT: "dot_general conv_general_dilated",
         Kind.FACTORISATION: "cholesky eig eigh lu qr svd triangular_solve custom_linear_solve",
         Kind.ROUND: "round floor ceil sign",
+        Kind.RANDOM: "random_gamma",
         Kind.SIGMOID: "logistic",
         Kind.CUT: "stop_gradient",
         Kind.LOOP: "scan while cond",
@@ -172,22 +173,28 @@ def result_of(op: Op, array: Array) -> Array:
 
 
 def _written_at(function: Any) -> Source | None:
-    """Where a staged function was defined, unless it is JAX's own."""
+    """Where a staged function was defined."""
     info = getattr(getattr(function, "debug_info", None), "func_src_info", "")
     place = re.fullmatch(r".*? at (.+):(\d+)", info or "")
-    if place is None or source.owner_of(place[1]) == "framework":
-        return None
-    return source.def_line(Source(place[1], int(place[2])))
+    return source.def_line(Source(place[1], int(place[2]))) if place else None
 
 
-def rule_of(eqn: Any) -> Source | None:
-    """Where the hand-written derivative of this equation is, unless it is JAX's own."""
-    if eqn.primitive.name not in CUSTOM_CALLS:
+def rule_of(eqn: Any, op: Op) -> Op | None:
+    """The event of a hand-written derivative: at the user's rule, or else at their call of it."""
+    if op.name not in CUSTOM_CALLS or not op.tracked:
         return None
-    start = _written_at(eqn.params.get("bwd") or eqn.params.get("jvp_jaxpr_fun"))
     # `defjvps` hides the user's rules in one of JAX's, so the function stands in for them.
-    start = start or _written_at(bodies(eqn)[0])
-    return start and source.return_line(start)
+    functions = eqn.params.get("bwd") or eqn.params.get("jvp_jaxpr_fun"), bodies(eqn)[0]
+    starts = [*filter(None, map(_written_at, functions))]
+    for start in starts:
+        if source.is_own(start.filename):
+            call = replace(op.call, owner="user")
+            return replace(op, source=source.return_line(start), kind=Kind.RULE, call=call)
+    if any(source.owner_of(start.filename) == "library" for start in starts):
+        return replace(op, kind=Kind.RULE, call=replace(op.call, owner="library"))
+    # `custom_gradient` hides the function as well.
+    wrapped = starts and all(Path(start.filename).stem == "custom_derivatives" for start in starts)
+    return replace(op, kind=Kind.RULE) if wrapped else None
 
 
 def count_ties(eqn: Any, given: list[Any]) -> int:

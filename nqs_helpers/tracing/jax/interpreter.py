@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,6 +92,7 @@ class Widener:
     exact: Sequence[np.ndarray] = ()  # stands in for any constant that is its rounding
     # May replace an equation's results; this is how cuts are held.
     adjust: Callable[[Any, list[Any]], list[Any]] = lambda _, results: results
+    at_start: Callable[[Any], Any] = lambda x: x  # an array's value before the parameters moved
 
     def constant(self, value: Any, aval: Any) -> Any:
         if isinstance(value, jax.Ref):
@@ -108,14 +110,15 @@ class Widener:
         name, params = eqn.primitive.name, eqn.params
         if name in CALLS:
             return self.run(params.get("jaxpr") or params["call_jaxpr"], given)
-        if name in ("scan", "while", "cond", "custom_linear_solve"):
+        if name in ("scan", "while", "cond", "custom_linear_solve", "random_gamma"):
             return list(getattr(self, f"_{name}")(eqn, given))
         if name == "reduce_precision":
             return given
         if name == "new_ref":
             return bind(eqn, self.adjust(None, given))
         if not bodies(eqn) and not any(word in name for word in _NARROW):
-            return self.adjust(eqn, compute(eqn, given, **self._parameters(params)))
+            with contextlib.suppress(TypeError, ValueError):  # a library's own may fix its dtypes
+                return self.adjust(eqn, compute(eqn, given, **self._parameters(params)))
         narrow = [
             x.astype(var.aval.dtype) if is_inexact(x.dtype) else x
             for x, var in zip(given, eqn.invars, strict=True)
@@ -167,6 +170,14 @@ class Widener:
     def _cond(self, eqn: Any, given: list[Any]) -> list[Any]:
         branches = [lambda body=body: self.run(body, given[1:]) for body in eqn.params["branches"]]
         return jax.lax.switch(given[0], branches)
+
+    def _random_gamma(self, eqn: Any, given: list[Any]) -> list[Any]:
+        """Its gradient is not its sampler's slope, so the first draw is moved along it."""
+        (key, shape), dtype = given, eqn.invars[1].aval.dtype
+        start = self.at_start(shape)
+        line = (start.astype(dtype),), ((shape - start).astype(dtype),)
+        draw, move = jax.jvp(lambda x: bind(eqn, [key, x])[0], *line)
+        return [widen(draw) + widen(move)]
 
     def _custom_linear_solve(self, eqn: Any, given: list[Any]) -> list[Any]:
         lengths = eqn.params["const_lengths"]

@@ -40,8 +40,8 @@ class Reader:
 
         for eqn in jaxpr.eqns:
             op = operation(eqn, outer, tuple(map(look_up, eqn.invars)))
-            if op.tracked and (rule := rule_of(eqn)):
-                self.operations.append(replace(op, source=rule, kind=Kind.RULE))
+            if rule := rule_of(eqn, op):
+                self.operations.append(rule)
             if op.name in ("remat2", "checkpoint"):
                 self.operations.append(replace(op, kind=Kind.CHECKPOINT))
             outputs = self._read_nested(eqn, op) if bodies(eqn) else self._read_plain(eqn, op)

@@ -50,7 +50,13 @@ class JaxRunner:
         except NEEDS_VALUES:
             if self._no_values:
                 raise
-        return stage(f, self._inputs, self.problem.limits, self._snapshot, answers={})
+        try:
+            return stage(f, self._inputs, self.problem.limits, self._snapshot, answers={})
+        except NEEDS_VALUES as error:
+            line = source.raised_at(error).source or self._root.source
+        self._eagerly(f, Run())  # if this raises too, the error is the program's own
+        reason = f"At {line}, a custom rule leaves JAX, so the operations cannot be listed."
+        return Staged(jax.make_jaxpr(lambda *_: ())(*self._inputs), reason, opaque=line)
 
     @property
     def _no_values(self) -> str:
@@ -89,6 +95,8 @@ class JaxRunner:
         forward, failure = [*reader.operations], None
         if line := self._plain.overwritten:
             forward.append(Op("numpy", "forward", line, kind=Kind.OVERWRITTEN))
+        if line := self._plain.opaque:
+            forward.append(Op("custom_vjp_call", "forward", line, kind=Kind.RULE))
         forward += [
             Op("asarray", "forward", line, kind=Kind.TRUNCATION) for _, line in self._rounded
         ]
@@ -96,7 +104,7 @@ class JaxRunner:
             costs = self._costs(self._plain if self._plain.stopped else self._whole)
         except Exception as error:
             costs, failure = self._costs(self._plain), Failure(error, self._cause(error))
-        no_values = self._no_values
+        no_values = self._no_values or ("" if self._plain.opaque else costs.stopped)
         try:
             sizes = [(a.bytes, op.repeats) for op in costs.operations for a in op.allocated]
             once = sum(size for size, repeats in sizes if repeats == 1)
@@ -155,7 +163,7 @@ class JaxRunner:
 
     @contextlib.contextmanager
     def _width(self, run: Run) -> Iterator[Widener]:
-        exact = [data for data, line in self._rounded if line in run.exact]
+        exact = [data for data, line in self._rounded if line in run.exact] if run.exact else []
         with jax.enable_x64() if run.wide else contextlib.nullcontext():
             yield Widener(exact)
 
@@ -171,7 +179,7 @@ class JaxRunner:
         return self._programs[key](*jax.tree.leaves(args))
 
     def _eagerly(self, f: Callable[..., Any], run: Run) -> Any:
-        """A jaxpr cannot show a NumPy array at two moments, so f itself has to run."""
+        """For what no jaxpr shows: a NumPy array at two moments, or a rule that needs values."""
 
         def work() -> Any:
             with self._width(run):
@@ -181,19 +189,20 @@ class JaxRunner:
 
     def loss(self, run: Run) -> float:
         staged = self._plain
-        if staged.overwritten:
+        if staged.overwritten or staged.opaque:
             return float(self._eagerly(self._arguments.loss, run))
         if run.point and staged.taken.keys() - run.held:
             # Values that Python took are constants of the jaxpr, so it is staged again here.
             point = [np.asarray(run.point(i), x.dtype) for i, x in enumerate(self._inputs)]
             taken = {line: staged.taken[line] for line in run.held & staged.taken.keys()}
             staged = stage(self._arguments.loss, point, self.problem.limits, self._snapshot, taken)
-        cuts = (self._as_written if staged is self._plain else self._read(staged))[0].cuts
+        reader = (self._as_written if staged is self._plain else self._read(staged))[0]
+        cuts, draws = reader.cuts, any(op.kind is Kind.RANDOM for op in reader.operations)
         self._snapshot.on_run()
         with self._width(run) as widener:
             if not run.wide:
                 return float(evaluate(staged.jaxpr, self._at(run), compute, as_given)[0])
-            if not run.held.intersection(cuts.values()):
+            if not run.held.intersection(cuts.values()) and not (draws and run.point):
                 f = functools.partial(widener.run, staged.jaxpr)
                 return float(self._prepared((staged.jaxpr, run.exact), f, [self._at(run)])[0])
             start = self._at(Run(wide=True))
@@ -203,21 +212,24 @@ class JaxRunner:
             return float(self._prepared(staged.jaxpr, f, [held, pairs])[0][1])
 
     def gradient(self, run: Run) -> Gradient:
-        jaxpr = self._whole.jaxpr
         self._snapshot.on_run()
-        if self._plain.overwritten:
+        if self._plain.opaque:
+            *arrays, loss = self._eagerly(self._arguments.gradient_and_loss, run)
+        elif self._plain.overwritten:
             # Widening would copy the array, and so cure the fault.
             arrays = self._eagerly(self._arguments.gradient_and_loss, Run())[:-1]
             loss = self.loss(run)
         elif run.wide:
             with self._width(run) as widener:
-                f = functools.partial(widener.run, jaxpr)
-                *arrays, loss = self._prepared((jaxpr, run.exact), f, [self._at(run)])
+                f = functools.partial(widener.run, self._whole.jaxpr)
+                *arrays, loss = self._prepared((self._whole.jaxpr, run.exact), f, [self._at(run)])
         else:
-            *arrays, loss = evaluate(jaxpr, self._at(run), compute, as_given)
+            *arrays, loss = evaluate(self._whole.jaxpr, self._at(run), compute, as_given)
         return Gradient(float(loss), [to_numpy(array).conj() for array in arrays])
 
     def _step_through(self, staged: Staged, run: Run) -> tuple[Stepper, list[Any]]:
+        if staged.opaque:
+            raise RuntimeError(staged.stopped)
         self._snapshot.on_run()
         with self._width(run) as widener:
             stepper = Stepper(
@@ -258,12 +270,16 @@ def _with_cuts_held(jaxpr: Any, cuts: list[int], held: Any, pairs: list[Any]) ->
     That way a cut inside a compiled loop is held at every step.
     """
 
+    def at_start(x: Any) -> Any:
+        return jax.lax.all_gather(x, _PAIR)[0]
+
     def adjust(eqn: Any, results: list[Any]) -> list[Any]:
         if eqn is None:  # what a ref starts from must be one for each point
             return [jnp.where(jax.lax.axis_index(_PAIR) >= 0, x, x) for x in results]
         if id(eqn) not in cuts:
             return results
         is_held = held[cuts.index(id(eqn))]
-        return [jnp.where(is_held, jax.lax.all_gather(x, _PAIR)[0], x) for x in results]
+        return [jnp.where(is_held, at_start(x), x) for x in results]
 
-    return jax.vmap(functools.partial(Widener(adjust=adjust).run, jaxpr), axis_name=_PAIR)(pairs)
+    widener = Widener(adjust=adjust, at_start=at_start)
+    return jax.vmap(functools.partial(widener.run, jaxpr), axis_name=_PAIR)(pairs)

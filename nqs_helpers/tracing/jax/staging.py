@@ -46,6 +46,8 @@ class Staged:
     float64_data: list[tuple[np.ndarray, Source]] = field(default_factory=list)
     # Where it handed over a NumPy array that it later wrote to. A jaxpr sees only the last values.
     overwritten: Source | None = None
+    # Where a custom rule's function needs values, which only an eager run can give it.
+    opaque: Source | None = None
     # The floats that Python took: an event for each variable, and the values on each line.
     escapes: dict[Any, Op] = field(default_factory=dict)
     taken: dict[Source, list[Any]] = field(default_factory=lambda: defaultdict(list))

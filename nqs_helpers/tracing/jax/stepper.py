@@ -53,8 +53,8 @@ class Stepper:
 
     def _step(self, outer: Op, eqn: Any, given: list[Value]) -> list[Value]:
         op, params = operation(eqn, outer, tuple(value.array for value in given)), eqn.params
-        if op.tracked and (rule := rule_of(eqn)):
-            self.rules.setdefault(rule, (eqn, given))
+        if rule := rule_of(eqn, op):
+            self.rules.setdefault(rule.source, (eqn, given))
         if op.name in CALLS:
             results = self.run(params.get("jaxpr") or params["call_jaxpr"], given, inside(eqn, op))
             return [Value(data, result_of(op, array)) for data, array in results]

@@ -70,6 +70,7 @@ class Cuts:
 class _Kept:
     wide: torch.Tensor
     dtype: torch.dtype
+    requires_grad: bool  # it decides which later calls are cuts, and those must not change
 
 
 class Holder:
@@ -91,10 +92,12 @@ class Holder:
         return value
 
     def _keep(self, x: Any) -> Any:
-        is_tensor = isinstance(x, torch.Tensor)
-        return _Kept(self._shadows.wide(x).clone(), x.dtype) if is_tensor else copy.copy(x)
+        if not isinstance(x, torch.Tensor):
+            return copy.copy(x)
+        return _Kept(self._shadows.wide(x).clone(), x.dtype, x.requires_grad)
 
     def _play(self, x: Any) -> Any:
         if not isinstance(x, _Kept):
             return copy.copy(x)
-        return self._shadows.narrow(x.wide.clone(), x.dtype.to_real())
+        played = self._shadows.narrow(x.wide.clone(), x.dtype.to_real())
+        return played.requires_grad_(x.requires_grad)

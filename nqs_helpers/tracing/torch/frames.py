@@ -20,7 +20,7 @@ from .operators import kind_of
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _CHECKPOINTS = torch.utils.checkpoint.__file__
-_BY_DESIGN = re.compile(r"torch[/\\](nn[/\\](utils|init)|ao)\b")
+_BY_DESIGN = re.compile(r"torch[/\\](nn[/\\](utils(?!.convert_parameters)|init)|ao)\b")
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,15 @@ def _forward_methods(base: Any = torch.autograd.Function) -> dict[Any, Any]:
     return found
 
 
+def is_applying() -> bool:
+    """Around a Function's forward both modes are off, and no_grad switches off only one."""
+    on = torch.is_grad_enabled() or torch._C._is_fwd_grad_enabled()
+    return not on and not torch.is_inference_mode_enabled()
+
+
 def applied() -> Applied | None:
     """The outermost one."""
-    # A Function's forward runs with both modes off, and no_grad switches off only one.
-    if torch.is_grad_enabled() or torch._C._is_fwd_grad_enabled():
+    if not is_applying():
         return None
     functions, frames = _forward_methods(), list(source.stack())
     places = [i for i, frame in enumerate(frames) if frame.f_code in functions]

@@ -17,12 +17,14 @@ from ..runner import Stop
 from ..source import Source
 from . import frames
 from .cuts import ALIASES, ESCAPES
+from .draws import IMPLICIT_DRAWS, moved_draw
 from .operators import written_by
 from .tensors import mapped, storage_of, tensors_in, unwatched
 from .watch import Watch
 
 # Autograd's own bookkeeping, which computes nothing.
 _UNCOUNTED = {"detach", "alias", "lift_fresh"}
+_BY_DESIGN = Source("<torch>", 0)
 _FROM_PYTHON = {"tensor", "as_tensor", "asarray", "new_tensor"}
 
 
@@ -49,14 +51,25 @@ class Operators(TorchDispatchMode):
         written = written_by(func, args, options)
         for tensor in written:
             journal.before_write(tensor)
+        self.watch.before_operator(tensors_in(args))
         for value in (*args, *options.values()):
             if isinstance(value, torch.Generator):
                 journal.keep_generator(value)
         result = shadows.run(func, args, options, written) if shadows else func(*args, **options)
+        if (name := func.overloadpacket.__name__) in IMPLICIT_DRAWS:
+            result = self._drawn(name, args[0], result)
         if not func.is_view and not func._schema.is_mutable:
             given = set(map(storage_of, tensors_in(args)))
             journal.made.update(set(map(storage_of, tensors_in(result))) - given)
         return result
+
+    def _drawn(self, name: str, concentration: torch.Tensor, draw: torch.Tensor) -> torch.Tensor:
+        shadows, draws = self.watch.shadows, self.watch.draws
+        if shadows is None:
+            draws.append((concentration.detach().clone(), draw.clone()))
+            return draw
+        wide = moved_draw(name, shadows.wide(concentration), draws.pop(0))
+        return shadows.narrow(wide, draw.dtype)
 
 
 def _name(func: Any) -> str:
@@ -87,6 +100,7 @@ class Calls(TorchFunctionMode):
             return func(*args, **options)
         with unwatched():
             watch.note_inputs(name, inputs, args, options)
+            watch.note_operator(func, args, options)
         # Inside an autograd.Function the graph is off by design.
         applied = frames.applied()
         tracked = any(tensor.requires_grad for tensor in inputs)
@@ -99,6 +113,8 @@ class Calls(TorchFunctionMode):
             tracked = name in ALIASES | ESCAPES
         elif applied:
             line = applied.line
+        elif frames.is_applying():  # autograd makes a view of an input that was handed back
+            return func(*args, **options)
         elif tracked and not torch.is_grad_enabled():
             outer = itertools.dropwhile(lambda f: id(f) != self._without_grad, source.stack())
             line = source.place_of(outer).source
@@ -107,19 +123,23 @@ class Calls(TorchFunctionMode):
             self._without_grad = id(next(own, None))
         kind = None if applied else watch.cuts.before(name, inputs)
         if kind is Kind.CUT and watch.holder:
-            args = (args[0], *watch.holder.hold(line or watch.line(), args[1:]))
+            args = (args[0], *watch.holder.hold(self._place(line), args[1:]))
         result = self._call(func, name, args, options)
         if name in ALIASES:
-            watch.cuts.note_alias(result, watch.line())
+            watch.cuts.note_alias(result, self._place(None))
         if kind is None and (kind := watch.cuts.after(name, tracked, result)) is Kind.CUT:
-            result = self._held(name, line or watch.line(), result)
+            result = self._held(name, self._place(line), result)
         if kind and watch.events and watch.recorder:
             if kind is Kind.CUT and not torch.is_grad_enabled():
                 call = watch.recorder.call
                 watch.recorder.call = replace(call, names=(*call.names, "no_grad"))
             with unwatched():
-                watch.recorder.add_event(kind, name, inputs, line)
+                watch.recorder.add_event(kind, name, inputs, self._place(line))
         return result
+
+    def _place(self, line: Source | None) -> Source:
+        """torch's own cuts are kept apart, so that they hide none of the user's on their line."""
+        return _BY_DESIGN if frames.is_by_design() else line or self.watch.line()
 
     def _held(self, name: str, line: Source, result: Any) -> Any:
         holder = self.watch.holder

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..records import Array, Kind, Op, kinds_by_name
+from ..records import ARITHMETIC, Array, Kind, Op, kinds_by_name
 from .tensors import dtype_name, is_inexact, is_sparse, mapped, tensors_in
 
 _KINDS = kinds_by_name(
@@ -38,14 +38,19 @@ _KINDS = kinds_by_name(
         Kind.SIGMOID: "sigmoid",
         Kind.LOG_SOFTMAX: "_log_softmax logsumexp nll_loss_forward nll_loss2d_forward",
         Kind.LOG_SIGMOID: "log_sigmoid_forward binary_cross_entropy_with_logits",
+        Kind.QUANTISATION: "_fused_moving_avg_obs_fq_helper"
+        " fake_quantize_per_tensor_affine_cachemask fake_quantize_per_channel_affine_cachemask"
+        " _fake_quantize_per_tensor_affine_cachemask_tensor_qparams",
         Kind.RANDOM: "rand randn rand_like randn_like normal uniform exponential log_normal cauchy"
-        " geometric bernoulli multinomial poisson randint randperm",
+        " _standard_gamma _sample_dirichlet",
+        Kind.DISCRETE_DRAW: "geometric bernoulli multinomial poisson randint randperm",
     }
 )
 _FACTORISATION = re.compile(r"linalg|cholesky|solve")
 _COMPARISONS = {"gt", "ge", "lt", "le", "eq", "ne", "maximum", "minimum", "fmax", "fmin"}
 _CLAMPS = {"clamp", "clamp_min", "clamp_max", "hardtanh", "threshold"}
 _BENT_AT_ZERO = {"relu", "leaky_relu", "_prelu_kernel", "elu", "abs", "sign", "sgn"}
+_ONE_COPY = ("flash_attention_for_cpu_backward", "mse_loss", "smooth_l1_loss", "huber_loss")
 _DENSE_FROM_SPARSE = {"_to_dense", "to_dense", "mm", "bmm", "addmm", "_sparse_addmm"}
 # Their schemas do not admit that they update running statistics.
 _WRITE_IN_SECRET = re.compile(r"batch_norm(?!.*backward)|fused_moving_avg")
@@ -78,7 +83,13 @@ def scratch_bytes(op: Op) -> int:
         return max(sizes[0], op.outputs[0].bytes)
     if op.name == "convolution_backward":
         return sizes[0] + sizes[1]
-    return sizes[0] if op.name.endswith("flash_attention_for_cpu_backward") else 0
+    if op.name.endswith(_ONE_COPY):
+        return sizes[0]
+    if op.kind in ARITHMETIC:  # an operand of another dtype, such as a mask, is cast first
+        made = op.outputs[0]
+        cast = sum(array.size for array in op.inputs if array.shape and array.dtype != made.dtype)
+        return cast * made.bytes // max(made.size, 1)
+    return 0
 
 
 def _entries_at_most(nest: Any) -> float:

@@ -114,6 +114,7 @@ class Recorder:
         name, inputs = func.overloadpacket.__name__, list(tensors_in((args, options)))
         kind = kind_of(name)
         kind = Kind.VIEW if func.is_view and kind is Kind.OTHER else kind
+        kind = Kind.ROUND if options.get("rounding_mode") else kind
         shape_only = name.endswith("_like") or name.startswith("new_")
         arrays = () if shape_only else tuple(map(self.describe, inputs))
         if self.phase == "forward" and not torch.is_grad_enabled():

@@ -77,6 +77,7 @@ class TorchRunner:
     def _widen(self, run: Run, watch: Watch) -> None:
         watch.shadows = shadows = Shadows()
         recorded = self._recorded
+        watch.draws = list(recorded.watch.draws)
         watch.unheld = frozenset(recorded.watch.cuts.written_aliases)
         if any(tensor.is_cuda for tensor in recorded.tensors):  # these kernels have no float64
             torch.backends.cuda.enable_flash_sdp(False)
@@ -90,8 +91,11 @@ class TorchRunner:
             watch.journal.keep_tensor(tensor)
             if is_sparse(tensor):
                 shadows.wide(components(tensor)[0], lasting=True).copy_(value)
-            else:
-                tensor.data = shadows.narrow(value, tensor.dtype.to_real())
+                continue
+            if id(tensor) in recorded.watch.rewritten:
+                watch.late_moves[id(tensor)] = value - tensor.data
+                value = tensor.data.to(value.dtype, copy=True)
+            tensor.data = shadows.narrow(value, tensor.dtype.to_real())
 
     def _forward(self, watch: Watch) -> torch.Tensor:
         with _watching(watch), Calls(watch):
@@ -188,7 +192,7 @@ class TorchRunner:
         meta = "Tensors on the meta device hold no values." * any(t.is_meta for t in tensors)
         result = None if loss is None else recorder.describe(loss)
         recording = Recording(
-            "torch", *recorder.costs(), forward, parameters, result, stopped, meta
+            "torch", *recorder.costs(), forward, parameters, result, stopped, stopped or meta
         )
         if loss is None or found is None or meta:
             return _Recorded(recording, watch, tensors, None)

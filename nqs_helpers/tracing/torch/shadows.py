@@ -7,17 +7,19 @@ program that they always see. Beside its memory lies a float64 shadow, and opera
 from __future__ import annotations
 
 import functools
+import re
 import weakref
 from typing import Any
 
 import torch
 
-from ..records import Kind
+from ..records import DRAWS
 from .operators import kind_of
 from .tensors import components, is_inexact, is_sparse, mapped, tensors_in, with_values
 
 _WIDE = dict.fromkeys((torch.float32, torch.float16, torch.bfloat16), torch.float64)
 _WIDE[torch.complex64] = torch.complex128
+_BLANK = re.compile("empty|zeros|zerotensor")
 _SHARE_VALUES = {"_values", "values", "detach", "alias"}
 
 
@@ -70,9 +72,9 @@ class Shadows:
         if is_view and (name in _SHARE_VALUES or not any(map(is_sparse, tensors_in(args)))):
             return func(*args, **options)
         # C++ may fill a blank tensor with no operator, so it gets its shadow only when written to.
-        real = None if "empty" in name or "zeros" in name else _result_dtype(args, options)
+        real = None if _BLANK.search(name) else _result_dtype(args, options)
         # Draws differ between widths, so they are made in the program's own.
-        if kind_of(name) is not Kind.RANDOM and real is not None:
+        if kind_of(name) not in DRAWS and real is not None:
             try:
                 return self._run_wide(func, args, options, written, real)
             except (RuntimeError, TypeError) as error:

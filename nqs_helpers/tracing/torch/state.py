@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import warnings
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch._dynamo
 from torch.nn.modules import module as modules
 from torch.optim import optimizer as optimisers
+from torch.quasirandom import SobolEngine
 from torch.utils import _python_dispatch as dispatch
 
 from .. import source
@@ -19,6 +21,7 @@ from .tensors import is_sparse, storage_of
 
 _C: Any = torch._C
 _new_parameter = torch.nn.Parameter.__new__
+_VARIABLES: Any = type(torch.autograd.Variable)
 
 
 def _autocast_depth() -> int:
@@ -47,11 +50,20 @@ def keep_settings(snapshot: Snapshot) -> None:
         (torch.get_num_threads, torch.set_num_threads),
         (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
         (_C._get_mkldnn_enabled, _C._set_mkldnn_enabled),
+        (_C._get_cudnn_enabled, _C._set_cudnn_enabled),
+        (_C._get_cudnn_benchmark, _C._set_cudnn_benchmark),
+        (_C._get_cudnn_deterministic, _C._set_cudnn_deterministic),
         (_C._get_flash_sdp_enabled, _C._set_sdp_use_flash),
         (_C._get_mem_efficient_sdp_enabled, _C._set_sdp_use_mem_efficient),
         (_C._get_cudnn_sdp_enabled, _C._set_sdp_use_cudnn),
     ):
         snapshot.keep_setting(get, put)
+    # Undone in reverse: the older switch overwrites the newer ones, and cannot be read beside them.
+    for backend in (torch.backends.cuda.matmul, cast(Any, torch.backends.mkldnn).matmul):
+        get = functools.partial(getattr, backend, "fp32_precision")
+        snapshot.keep_setting(get, functools.partial(setattr, backend, "fp32_precision"))
+    with contextlib.suppress(RuntimeError):
+        snapshot.keep_state(torch.get_float32_matmul_precision, torch.set_float32_matmul_precision)
     for device in ("cpu", "cuda"):
         for pair in (
             (torch.is_autocast_enabled, torch.set_autocast_enabled),
@@ -78,15 +90,28 @@ def adopt(snapshot: Snapshot, thing: Any) -> bool | None:
         snapshot.keep_state(thing.get_state, thing.set_state)
     if isinstance(thing, torch.Tensor | torch.Generator):
         return False  # the journal saves a tensor when it is first changed
+    if isinstance(thing, torch.nn.Module):  # a parametrisation changes its class
+        snapshot.keep_setting(lambda: type(thing), functools.partial(setattr, thing, "__class__"))
     stateful = torch.nn.Module | torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler
-    return isinstance(thing, stateful | torch.amp.GradScaler) or None
+    return isinstance(thing, stateful | torch.amp.GradScaler | SobolEngine) or None
 
 
 def _refuse_step(*_: Any) -> None:
     raise ValueError(
-        "f takes an optimiser's step, which would train the model on every call. "
-        "Pass a function that only computes the loss."
+        "The function takes an optimiser's step, which would train the model on every call. "
+        "Pass one that only computes the loss."
     )
+
+
+def _new_variable(cls: type, *args: Any, **options: Any) -> Any:
+    """`Variable(x)` cuts the graph where no mode can see it."""
+    tracked = args and torch.is_tensor(args[0]) and args[0].requires_grad
+    return type.__call__(cls, *((args[0].detach(), *args[1:]) if tracked else args), **options)
+
+
+def _unpatch_variable() -> None:
+    if "__call__" in vars(_VARIABLES):
+        del _VARIABLES.__call__
 
 
 class Journal:
@@ -94,6 +119,7 @@ class Journal:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.made: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        self.written: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         self.new_parameters: dict[int, torch.Tensor] = {}
         self.modules: dict[torch.nn.Module, None] = {}  # those that ran, in order
         self.first_node = _C._autograd._get_sequence_nr()
@@ -109,6 +135,8 @@ class Journal:
         # The first becomes a finding if it matters, and the second is about our own hook.
         warnings.filterwarnings("ignore", "Converting a tensor with requires_grad|.*global hooks")
         torch.nn.Parameter.__new__ = staticmethod(self._new_parameter)  # type: ignore[method-assign]
+        self._undo.append(_unpatch_variable)
+        _VARIABLES.__call__ = _new_variable
         modules.register_module_forward_pre_hook(self._keep_module)
         optimisers.register_optimizer_step_pre_hook(_refuse_step)
 
@@ -192,10 +220,11 @@ class Journal:
         root = tensor if tensor._base is None else tensor._base
         if torch.is_grad_enabled() and self.is_older(root):
             raise ValueError(
-                "f writes in place to a tensor whose graph was built before the call, and that "
-                "graph could not be put back. Write to a .clone() of it."
+                "The loss writes in place to a tensor whose graph was built before the call, and "
+                "that graph could not be put back. Write to a .clone() of it."
             )
         self.keep_values(tensor)
+        self.written.add(storage_of(tensor))
 
     def keep_generator(self, generator: torch.Generator) -> None:
         self._undo.append(functools.partial(generator.set_state, generator.get_state()))

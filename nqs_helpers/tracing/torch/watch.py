@@ -1,11 +1,13 @@
 """All that one run of a torch function is given, and what it learns about the program."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch._library.custom_ops import OPDEFS
 
 from .. import source
 from ..arrays import checksum, to_numpy
@@ -16,7 +18,7 @@ from .cuts import Cuts, Holder, is_write
 from .recorder import Recorder
 from .shadows import Shadows
 from .state import Journal
-from .tensors import is_sparse, mapped, tensors_in, unwatched
+from .tensors import is_sparse, mapped, storage_of, tensors_in, unwatched
 
 _CHANGES_A_TENSOR = ("set ", "requires_grad_", "detach_", "register_", "retain_grad")
 
@@ -39,11 +41,28 @@ class Watch:
     rules: dict[Source, tuple[Any, tuple[Any, ...]]] = field(default_factory=dict)
     borrowed: dict[int, tuple[np.ndarray, Source, int]] = field(default_factory=dict)
     backward_calls: list[Source] = field(default_factory=list)
+    draws: list[tuple[Any, Any]] = field(default_factory=list)  # a wide run takes them back out
     reentrant: bool = False
+    # Parameters that f masks, clips or casts before their first use. Autodiff starts from the
+    # result, so a probe's move waits until then. Both are by id.
+    rewritten: set[int] = field(default_factory=set)
+    late_moves: dict[int, torch.Tensor] = field(default_factory=dict)
+    _used: set[int] = field(default_factory=set)
+    _rebound: set[int] = field(default_factory=set)
     _applying: int = -1
 
     def line(self) -> Source:
         return source.place_of(source.stack()).source or self.start
+
+    def before_operator(self, inputs: Iterable[torch.Tensor]) -> None:
+        """Meets each parameter at its first differentiated use."""
+        for tensor in inputs if torch.is_grad_enabled() else ():
+            if tensor.requires_grad and tensor.is_leaf and id(tensor) not in self._used:
+                self._used.add(id(tensor))
+                if id(tensor) in self._rebound or storage_of(tensor) in self.journal.written:
+                    self.rewritten.add(id(tensor))
+                if self.shadows and id(tensor) in self.late_moves:
+                    self.shadows.wide(tensor.data, lasting=True).add_(self.late_moves[id(tensor)])
 
     def note_inputs(self, name: str, inputs: list[torch.Tensor], args: Any, options: Any) -> None:
         journal = self.journal
@@ -51,6 +70,8 @@ class Watch:
             journal.keep_tensor(inputs[0])
             if "requires_grad" in name and not inputs[0].requires_grad:
                 self.made_trainable.add(id(inputs[0]))
+        if name == "set data":
+            self._rebound.add(id(inputs[0]))
         if name in ("numpy", "__array__"):
             journal.keep_values(inputs[0])
         if name in ("embedding", "embedding_bag") and options.get("padding_idx") is not None:
@@ -97,9 +118,18 @@ class Watch:
                 line = source.return_line(start)
                 self._note_rule("apply", applied.function.apply, applied.args, line)
 
+    def note_operator(self, func: Any, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        """One made with `torch.library.custom_op` may have a derivative written by hand."""
+        custom = isinstance(func, torch._ops.OpOverload) and OPDEFS.get(func._name)
+        if custom and custom._backward_fn and any(t.requires_grad for t in tensors_in(args)):
+            line = source.return_line(source.definition(custom._backward_fn))
+            self._note_rule("apply", functools.partial(func, **options), args, line)
+
     def _note_rule(self, name: str, function: Any, args: tuple[Any, ...], line: Source) -> None:
         if not self.events or not self.recorder:
             return
+        self.recorder.call = replace(self.recorder.call, owner=source.owner_of(line.filename))
+        line = line if source.is_own(line.filename) else self.line()
         self.recorder.add_event(Kind.RULE, name, tensors_in(args), line)
 
         def copied(x: Any) -> Any:

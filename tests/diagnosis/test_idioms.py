@@ -1,0 +1,216 @@
+"""Idioms that bend autodiff's rules: the sound ones are clean, and the rest are placed."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import distributions, nn
+
+from nqs_helpers import check_gradient, diagnose
+from tests.diagnosis.reports import assert_healthy, only_finding
+from tests.frameworks import both
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def fit(model, x):
+    return model(x).tanh().square().mean()
+
+
+def mask_in_place(layer):
+    layer.weight.data *= torch.ones(3, 3).tril()
+
+
+def mask_by_rebinding(layer):
+    layer.weight.data = layer.weight.data * torch.ones(3, 3).tril()
+
+
+def clip(layer):
+    with torch.no_grad():
+        layer.weight.clamp_(-0.1, 0.1)
+
+
+@pytest.mark.parametrize("prepare", [mask_in_place, mask_by_rebinding, clip, nn.Module.float])
+def test_weights_may_be_rewritten_before_their_use_but_hide_no_fault(prepare):
+    def sound(layer, x):
+        prepare(layer)
+        return fit(layer, x)
+
+    def faulty(layer, x):
+        return sound(layer, x) + layer(x).detach().square().mean()
+
+    layer, x = nn.Linear(3, 3), torch.randn(4, 3)
+    assert_healthy(sound, layer, x)
+    only_finding("lost-gradient", "detach", faulty, layer, x)
+
+
+def test_weights_that_are_rewritten_after_their_use_corrupt_the_gradient():
+    def loss(layer, x):
+        value = fit(layer, layer(x))
+        layer.weight.data.mul_(2)
+        return value
+
+    only_finding("wrong-gradient", "mul_", loss, nn.Linear(3, 3), torch.randn(4, 3))
+
+
+def test_a_backward_hook_that_only_looks_is_sound():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 2))
+    model[1].register_full_backward_hook(lambda *_: None)
+    assert_healthy(fit, model, torch.randn(4, 3))
+
+
+def test_torchs_own_stops_hide_none_on_their_line():
+    layer, x = nn.utils.spectral_norm(nn.Linear(3, 5)), torch.randn(4, 3)
+    assert_healthy(fit, layer, x)
+    only_finding("lost-gradient", "detach", lambda m: (m(x) * m(x).detach()).sum(), layer)
+
+
+DRAWS = {
+    "gamma": lambda a: distributions.Gamma(a, 1.0),
+    "beta": lambda a: distributions.Beta(a, 2.0),
+    "dirichlet": distributions.Dirichlet,
+    "student": lambda a: distributions.StudentT(a + 3),
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_draws_with_implicit_gradients_are_checked(name):
+    def sound(w):
+        return DRAWS[name](w.exp()).rsample().square().mean()
+
+    def faulty(w):
+        return DRAWS[name](w.exp()).rsample().square().mean() + w.detach().sin().mean()
+
+    assert_healthy(sound, torch.randn(6))
+    only_finding("lost-gradient", "detach", faulty, torch.randn(6))
+
+
+@pytest.mark.slow
+def test_a_gamma_draw_in_jax_is_checked():
+    assert_healthy(lambda w: jax.random.gamma(jax.random.key(0), w).sum(), jnp.array([1.1, 0.4]))
+
+
+def test_a_discrete_draw_loses_the_gradient_unless_its_log_probability_is_used():
+    def gated(w):
+        gates = torch.bernoulli(w.sigmoid())
+        return (gates * torch.arange(8)).sum() + w.square().sum()
+
+    def reinforce(w):
+        action = torch.bernoulli(p := w.sigmoid())
+        return -(distributions.Bernoulli(p).log_prob(action) * action.sum()).sum()
+
+    only_finding("lost-gradient", "bernoulli", gated, torch.randn(8))
+    assert_healthy(reinforce, torch.randn(8))
+
+
+def test_floor_division_is_rounding():
+    def loss(w):
+        return torch.div(w, 0.3, rounding_mode="floor").sum() + w.square().sum()
+
+    only_finding("lost-gradient", "floor", loss, torch.randn(8))
+
+
+def test_fake_quantisation_is_named_as_the_reason_for_a_skip():
+    def loss(w):
+        return torch.fake_quantize_per_tensor_affine(w, 0.1, 0, -128, 127).square().sum()
+
+    report = diagnose(loss, torch.randn(8))
+    assert report.findings == []
+    assert "quantisation" in report.skipped["wrong-gradient"]
+
+
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.hessian])
+def test_forward_mode_inside_the_loss(transform):
+    def loss(a):
+        return transform(lambda r: (a @ r).tanh().sum())(torch.ones(3)).square().sum()
+
+    assert_healthy(loss, torch.randn(3, 3))
+
+
+def test_a_model_may_make_its_own_labels_and_masks():
+    def loss(model, x):
+        confidence, labels = model(x).softmax(1).max(1)
+        each = F.cross_entropy(model(x + 0.1), labels, reduction="none")
+        return (each * (confidence > 0.4)).mean()
+
+    assert_healthy(loss, nn.Linear(3, 3), torch.randn(8, 3))
+
+
+def test_variable_starts_a_new_graph():
+    def loss(w):
+        return torch.autograd.Variable(w.square().sum(), requires_grad=True)
+
+    assert "Variable" in only_finding("lost-gradient", "Variable", loss, torch.ones(3)).fix
+    assert "__call__" not in vars(type(torch.autograd.Variable))
+
+
+def test_vector_to_parameters_leaves_the_graph():
+    layer = nn.Linear(2, 1)
+
+    def loss(vector, x):
+        nn.utils.vector_to_parameters(vector, layer.parameters())
+        return fit(layer, x)
+
+    found = only_finding("lost-gradient", "vector_to", loss, torch.randn(3), torch.randn(4, 2))
+    assert "functional_call" in found.fix
+
+
+def test_the_rule_of_a_custom_operator_is_tested():
+    @torch.library.custom_op("idioms::sine", mutates_args=())
+    def sine(x: torch.Tensor) -> torch.Tensor:
+        return x.sin()
+
+    sine.register_autograd(lambda ctx, upstream: upstream)
+    only_finding("wrong-gradient", "upstream", lambda w: sine(w).sum(), torch.randn(4))
+
+
+@both
+def test_a_wrong_rule_is_found_in_a_millionth_of_the_loss(fw):
+    def loss(slope):
+        sine = fw.with_rule(fw.xp.sin, slope)
+        return lambda p: 1e4 * (p[0] ** 2).sum() + 1e-2 * sine(p[1]).sum()
+
+    params = [fw.array(np.linspace(-1, 2, 20)), fw.array([0.1, 0.5, 0.9])]
+    assert_healthy(loss(fw.xp.cos), params)
+    assert not check_gradient(loss(lambda x: -fw.xp.cos(x)), params).ok
+
+
+def test_entries_of_very_different_sizes_in_one_array():
+    t = torch.linspace(0, 1e-6, 20)
+    start = torch.tensor([2e3, 3e-7])
+    assert check_gradient(lambda p: (p[0] * (-t / p[1]).exp() - 1e3).square().mean(), start).ok
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_jax_rule_written_in_numpy_is_checked_by_running_it(sign):
+    @jax.custom_vjp
+    def sine(x):
+        return jnp.asarray(np.sin(np.asarray(x)))
+
+    sine.defvjp(lambda x: (sine(x), x), lambda x, g: (sign * g * np.cos(np.asarray(x)),))
+    result = check_gradient(lambda w: sine(w).sum(), jnp.array([0.1, 0.4, 2.0]))
+    assert (result.ok, result.conclusive) == (sign == 1, True)
+    assert "leaves JAX" in diagnose(lambda w: sine(w).sum(), jnp.ones(2)).skipped["indexed-loop"]
+
+
+def test_a_wrong_custom_gradient_is_placed_where_it_is_used():
+    @jax.custom_gradient
+    def sine(x):
+        return jnp.sin(x), lambda g: g * jnp.sin(x)
+
+    only_finding("wrong-gradient", "sine(w)", lambda w: sine(w).sum(), jnp.array([0.1, 0.4]))
+
+
+def test_a_rule_whose_forward_is_another_function_is_wrong():
+    @jax.custom_vjp
+    def sine(x):
+        return jnp.sin(x)
+
+    sine.defvjp(lambda x: (jnp.tanh(x), x), lambda x, g: (g / jnp.cosh(x) ** 2,))
+    result = check_gradient(lambda w: sine(w).sum(), jnp.array([0.3, 1.4]))
+    assert (result.ok, result.conclusive) == (False, True)
