@@ -87,7 +87,8 @@ def directions(
     random = np.random.default_rng(0)
     patterns = random.uniform(0.5, 1.5, (2, _PERIOD)) * random.choice([-1, 1], (2, _PERIOD))
     weights = {i: factor * scales[i] for i, factor in factors.items()}
+    own = {i: factor * norm(_finite(values[i]) * gradient[i]) for i, factor in factors.items()}
     return [
-        Direction(values, factors, {i: usual[i] * sizes[i] / scales[i] for i in usual}),
+        Direction(values, factors, own),
         *(Direction(values, weights, usual, pattern.astype(np.float32)) for pattern in patterns),
     ]

@@ -68,6 +68,7 @@ def disagreement(left: list[Leaf], right: list[Leaf], rtol: float | None, atol: 
     """How two snapshots differ; empty if they agree."""
     if not left or not right:
         return "one returns nothing, so there is no result to check"
+    has_numbers = any(leaf.numbers.dtype.kind in "biufc" for leaf in left)
     if len(left) != len(right):
         return f"one holds {len(left)} arrays and the other {len(right)}"
     if {leaf.keys for leaf in left} == {leaf.keys for leaf in right}:
@@ -78,6 +79,8 @@ def disagreement(left: list[Leaf], right: list[Leaf], rtol: float | None, atol: 
             return f"one has {a.path} where the other has {b.path}"
         x, y, name = a.numbers, b.numbers, a.path
         if x.dtype.kind not in "biufc" or y.dtype.kind not in "biufc":
+            if has_numbers and np.array_equal(x, y):  # such as a model's activation function
+                continue
             return f"{name} is not a number or an array"
         if x.shape != y.shape:
             return f"{name} has shapes {x.shape} and {y.shape}"

@@ -51,6 +51,8 @@ def to_numpy(value: Any) -> np.ndarray:
         value = value.detach()
         narrow = value.is_floating_point() and value.itemsize < 4
         return np.asarray((value.float() if narrow else value).numpy(force=True))
+    if str(getattr(value, "dtype", "")).startswith("key<"):
+        value = sys.modules["jax"].random.key_data(value)
     array = np.asarray(value)
     return array.astype(np.float32) if array.dtype.kind == "V" else array
 

@@ -77,8 +77,9 @@ def trace(
     `(loss, anything)`. The first argument (an array, a nest of arrays or a module) is
     differentiated, and in torch so is every other tensor that requires a gradient.
 
-    A JAX trace counts the jaxpr, before XLA fuses it, and computes only what a Python branch
-    needs. A torch trace counts what eager mode runs, and stops at an array over `max_bytes`:
+    A JAX trace counts the jaxpr, with every branch of a `cond`, before XLA fuses it. It computes
+    only what a Python `if` needs.
+    A torch trace counts what eager mode runs, and stops at an array over `max_bytes`:
     before allocating it, unless its size depends on values, as a boolean mask's result does.
     Both stop after `max_ops` operations, and then say so in `.stopped`.
     Your objects are put back, as `diagnose` describes.

@@ -214,3 +214,34 @@ def test_a_rule_whose_forward_is_another_function_is_wrong():
     sine.defvjp(lambda x: (jnp.tanh(x), x), lambda x, g: (g / jnp.cosh(x) ** 2,))
     result = check_gradient(lambda w: sine(w).sum(), jnp.array([0.3, 1.4]))
     assert (result.ok, result.conclusive) == (False, True)
+
+
+def test_a_cut_on_the_large_entry_of_an_array_of_mixed_sizes():
+    def loss(p):
+        return (p[0].detach() * (-p[1] * torch.linspace(0, 1e4, 20)).exp() - 50).square().mean()
+
+    only_finding("lost-gradient", "detach", loss, torch.tensor([1e3, 1e-4]))
+
+
+def test_jaxs_own_nan_check_does_not_stop_the_diagnosis():
+    with jax.debug_nans(True):
+        only_finding("nonfinite-gradient", "norm", lambda w: jnp.linalg.norm(w), jnp.zeros(3))
+
+
+def test_half_precision_for_a_matrix_product_is_meant():
+    def loss(w, x):
+        return (x.bfloat16() @ w.bfloat16()).float().square().mean()
+
+    assert_healthy(loss, torch.randn(6, 4), torch.randn(12, 6))
+
+
+def test_a_true_corner_that_holds_much_of_the_gradient_is_a_kink():
+    only_finding("kink", "relu", lambda x: x.relu().sum(), torch.tensor([0.0, 1.0, 2.0]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_zero_biases_on_a_black_background_are_a_fair_corner(seed):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Conv2d(4, 3, 1))
+    nn.init.zeros_(model[0].bias)
+    assert_healthy(fit, model, F.pad(torch.rand(2, 1, 8, 8), (3, 3, 3, 3)))

@@ -231,3 +231,13 @@ def test_named_tuples_are_compared_by_field():
     assert compare({"a": lambda: One(1.0, 2.0), "b": lambda: Other(2.0, 1.0)}, seconds=0).checked
     with pytest.raises(ValueError, match="loss differs"):
         compare({"a": lambda: One(1.0, 2.0), "b": lambda: Other(1.0, 2.0)}, seconds=0)
+
+
+def test_keys_and_functions_beside_the_numbers_must_be_equal():
+    def state(seed, activation):
+        return lambda: {"w": jnp.ones(2), "key": jax.random.key(seed), "act": activation}
+
+    assert compare({"a": state(0, jnp.tanh), "b": state(0, jnp.tanh)}, seconds=0).checked
+    for other in (state(1, jnp.tanh), state(0, jnp.sin)):
+        with pytest.raises(ValueError, match="disagree"):
+            compare({"a": state(0, jnp.tanh), "b": other}, seconds=0)

@@ -157,3 +157,21 @@ def test_nothing_to_differentiate_is_explained(fw):
 def test_mixed_frameworks_are_explained():
     with pytest.raises(TypeError, match=r"args\[0\]\['w'\] is a JAX array and args\[1\] a torch"):
         trace(lambda p, x: 0, {"w": jnp.ones(2)}, torch.ones(2))
+
+
+def test_what_a_branch_saves_counts_in_the_peak():
+    def chain(x):
+        for _ in range(10):
+            x = jnp.sin(x)
+        return x
+
+    branched = trace(lambda x: jax.lax.cond(x[0] > 0, chain, chain, x).sum(), jnp.ones(1000))
+    assert branched.peak >= 10 * 4000
+
+
+def test_a_python_branch_computes_no_array_over_the_limit():
+    def loss(x):
+        total = jnp.outer(x, x).sum()
+        return total if total > 0 else -total
+
+    assert "max_bytes" in trace(loss, jnp.ones(4000), max_bytes=2**20).stopped

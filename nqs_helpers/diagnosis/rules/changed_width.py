@@ -22,6 +22,13 @@ def _is_a_careful_step(op: Op, evidence: Evidence) -> bool:
     return asked and returns and not any(user.kind is Kind.PRODUCT for user in users)
 
 
+def _is_mixed_precision(op: Op, evidence: Evidence) -> bool:
+    """Half precision is chosen on purpose in a library's layer, or for matrix products."""
+    users = evidence.flow.downstream([op.outputs[0].key], lambda _, a: a.width == 16)[1]
+    for_products = op.kind is Kind.CAST and any(user.kind is Kind.PRODUCT for user in users)
+    return op.outputs[0].width == 16 and (op.call.owner == "library" or for_products)
+
+
 def find(evidence: Evidence) -> Iterator[Fault]:
     recording, held = evidence.recording, Counter[int]()
     for parameter in recording.parameters:
@@ -35,7 +42,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         widens, chosen = width > base, op.call.autocast and width < 64
         if chosen or widens in reported or evidence.silenced(RULE.kind, op.source):
             continue
-        if widens and _is_a_careful_step(op, evidence):
+        if (_is_a_careful_step if widens else _is_mixed_precision)(op, evidence):
             continue
         reported.add(widens)
         affected = [(o, a) for o in recording.operations for a in o.allocated if a.width == width]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...tracing.arrays import norm
 from ...tracing.records import Op
 from ...tracing.runner import Run
 from ..differences import Probe
@@ -14,22 +16,24 @@ from ..evidence import Evidence, Fault, Rule, Unavailable
 
 _STEP = 1e-7
 # Where the two sides really differ, any slope between them is fair, so only a big gap counts.
-_TRUE_CORNER = 0.1
+_TRUE_CORNER = 0.25
 
 
-def _beside(evidence: Evidence) -> tuple[Probe, float] | None:
-    """Autodiff's slope here against its mean just to either side, and how far those two differ."""
+def _beside(evidence: Evidence) -> tuple[Probe, bool] | None:
+    """Autodiff's slope here against its mean just to either side, and whether it is a fair one."""
     check = evidence.check
     if check.verdict != "differs":
         return None
     probe = evidence.differences.probe(evidence.directions[1], _STEP, evidence.held)
     runs = (Run(True, probe.direction.point(step)) for step in (_STEP, -_STEP))
-    ahead, behind = (
-        probe.direction.slope(evidence.attempt(evidence.runner.gradient, run).arrays)
-        for run in runs
-    )
-    jump = replace(probe, measured=(ahead + behind) / 2)
-    return (jump, abs(ahead - behind)) if jump.error > 1e-4 else None
+    ahead, behind = (evidence.attempt(evidence.runner.gradient, run).arrays for run in runs)
+    jump = replace(probe, measured=sum(map(probe.direction.slope, (ahead, behind))) / 2)
+    # Whole gradients are compared, since along one direction many corners can cancel.
+    sides = list(zip(ahead, behind, evidence.wide_gradient.arrays, strict=True))
+    bend = math.hypot(*(norm(a - b) for a, b, _ in sides))
+    gap = math.hypot(*(norm((a + b) / 2 - here) for a, b, here in sides))
+    fair = gap < min(bend, _TRUE_CORNER * math.hypot(*evidence.wide_gradient.norms))
+    return (jump, fair) if jump.error > 1e-4 else None
 
 
 def _undone_ties(evidence: Evidence, direction: Direction) -> list[Op]:
@@ -47,9 +51,8 @@ def _corners(evidence: Evidence) -> Iterator[Fault]:
     """Every corner that moves the slope, with an empty message if it is a fair one."""
     if (beside := _beside(evidence)) is None:
         return
-    jump, bend = beside
+    jump, fair = beside
     if ties := _undone_ties(evidence, jump.direction):
-        fair = bend > jump.gap / 10 and jump.error < _TRUE_CORNER
         slopes = evidence.slopes(evidence.differences.probe(jump.direction, _STEP, evidence.held))
         message = (
             "Values sit exactly on a corner of this line's max, abs, clamp or comparison, where "

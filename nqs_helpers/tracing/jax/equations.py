@@ -78,6 +78,12 @@ def bodies(eqn: Any) -> list[Any]:
     return list(core.jaxprs_in_params(eqn.params))
 
 
+def largest_result(eqn: Any) -> int:
+    """The bytes of the biggest array that an equation, or one inside it, makes."""
+    inner = (largest_result(step) for body in bodies(eqn) for step in body.eqns)
+    return max([*inner, *(describe(var.aval, -1).bytes for var in eqn.outvars)], default=0)
+
+
 def scan_layout(eqn: Any) -> tuple[int, int]:
     """How many constants and carries lead a scan's inputs: those without a time axis."""
     body = eqn.params["jaxpr"]

@@ -26,6 +26,7 @@ class Reader:
         self.cuts: dict[int, Source] = {}  # by the id of their equation
         self._escapes = escapes or {}
         self._serial = itertools.count()
+        self._passed_on: list[Array] = []  # made inside a branch, and alive beyond it
 
     def fresh(self, aval: Any, tracked: bool = False) -> Array:
         return describe(aval, next(self._serial), tracked)
@@ -111,6 +112,7 @@ class Reader:
             for body in inner:  # such as shard_map's, which sees a part of each input
                 self.read(body, [self.fresh(var.aval, op.tracked) for var in body.invars], within)
         allocated = tuple(outputs) if op.name in ("scan", "custom_linear_solve") else ()
+        self._passed_on += outputs if op.name == "cond" else []
         self.operations.append(replace(op, outputs=tuple(outputs), allocated=allocated))
         return outputs
 
@@ -119,11 +121,12 @@ class Reader:
         operations = tuple(op for op in self.operations if op.kind not in _EVENTS)
         last = {a.key: place for place, op in enumerate(operations) for a in op.outputs + op.inputs}
         last |= {array.key: len(operations) - 1 for array in results}
-        return operations, tuple(
-            Lifetime(array.bytes, place, last[array.key])
-            for place, op in enumerate(operations)
-            for array in op.allocated
-        )
+        made = [(array, place) for place, op in enumerate(operations) for array in op.allocated]
+        born = {
+            a.key: place for place, op in reversed([*enumerate(operations)]) for a in op.outputs
+        }
+        made += [(array, born[array.key]) for array in self._passed_on]
+        return operations, tuple(Lifetime(a.bytes, place, last[a.key]) for a, place in made)
 
 
 def _same_shapes(variables: Any, arrays: Any) -> bool:

@@ -164,7 +164,9 @@ class JaxRunner:
     @contextlib.contextmanager
     def _width(self, run: Run) -> Iterator[Widener]:
         exact = [data for data, line in self._rounded if line in run.exact] if run.exact else []
-        with jax.enable_x64() if run.wide else contextlib.nullcontext():
+        # Whoever hunts a NaN may have asked JAX to raise at the first one.
+        width = jax.enable_x64() if run.wide else contextlib.nullcontext()
+        with width, jax.debug_nans(False), jax.debug_infs(False):
             yield Widener(exact)
 
     def _prepared(self, key: Any, f: Callable[..., list[Any]], args: list[Any]) -> list[Any]:
@@ -224,7 +226,8 @@ class JaxRunner:
                 f = functools.partial(widener.run, self._whole.jaxpr)
                 *arrays, loss = self._prepared((self._whole.jaxpr, run.exact), f, [self._at(run)])
         else:
-            *arrays, loss = evaluate(self._whole.jaxpr, self._at(run), compute, as_given)
+            with self._width(run):
+                *arrays, loss = evaluate(self._whole.jaxpr, self._at(run), compute, as_given)
         return Gradient(float(loss), [to_numpy(array).conj() for array in arrays])
 
     def _step_through(self, staged: Staged, run: Run) -> tuple[Stepper, list[Any]]:

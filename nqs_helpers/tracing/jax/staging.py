@@ -20,7 +20,7 @@ from ..records import Call, Kind, Op
 from ..runner import Limits, Stop
 from ..snapshot import Snapshot
 from ..source import Source
-from .equations import is_inexact
+from .equations import is_inexact, largest_result
 from .interpreter import as_given, compute
 
 NEEDS_VALUES = (
@@ -59,8 +59,10 @@ class _Answers:
     The jaxpr is then that of the branch which f takes at these arguments, as in `jax.grad`.
     """
 
-    def __init__(self, staged: Staged, given: Any, replay: Mapping[Source, list[Any]]) -> None:
-        self._staged, self._done = staged, 0
+    def __init__(
+        self, staged: Staged, given: Any, replay: Mapping[Source, list[Any]], limits: Limits
+    ) -> None:
+        self._staged, self._limits, self._done = staged, limits, 0
         self._trace = given[0][0]._trace
         self._known = {tracer.val: value for tracer, value in given}
         self._replay = {line: iter(values) for line, values in replay.items()}
@@ -74,8 +76,9 @@ class _Answers:
         return self._known[var]
 
     def _value(self, tracer: Any) -> Any:
-        with jax.core.eval_context():
+        with jax.core.eval_context(), jax.debug_nans(False), jax.debug_infs(False):
             for eqn in self._trace.frame.get_eqns()[self._done :]:
+                self._limits.check_bytes(largest_result(eqn))
                 results = compute(eqn, list(map(self._look_up, eqn.invars)))
                 self._known.update(zip(eqn.outvars, results, strict=True))
                 self._done += 1
@@ -141,7 +144,7 @@ def stage(
     def watched(*tracers: Any) -> Any:
         if answers is not None:
             given = list(zip(tracers, args, strict=True))
-            _Answers(staged, given, answers).patch(type(tracers[0]), snapshot)
+            _Answers(staged, given, answers, limits).patch(type(tracers[0]), snapshot)
         previous = sys.gettrace()
         sys.settrace(on_call)
         try:
