@@ -143,3 +143,9 @@ def test_a_search_for_an_error_lands_on_its_section(site, page, anchor):
     page.goto(f"{site}search.html?q={quote(MESSAGES[anchor])}")
     first = page.locator("#search-results li > a").first
     expect(first).to_have_attribute("href", re.compile(f"/12_.*#{anchor}$"))
+
+
+def test_the_switch_leaves_open_a_cell_that_has_no_twin(site, page):
+    page.goto(site + "assignments/06_embedding_gradients.html")
+    choose(page, "torch")
+    assert page.locator(".tag_jax:visible").count() == page.locator(".tag_jax").count() > 1
