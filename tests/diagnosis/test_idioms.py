@@ -245,3 +245,38 @@ def test_zero_biases_on_a_black_background_are_a_fair_corner(seed):
     model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Conv2d(4, 3, 1))
     nn.init.zeros_(model[0].bias)
     assert_healthy(fit, model, F.pad(torch.rand(2, 1, 8, 8), (3, 3, 3, 3)))
+
+
+def test_a_rule_whose_forward_hands_back_its_input_is_tested():
+    class Reverse(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return -upstream
+
+    result = check_gradient(lambda w: Reverse.apply(w).square().sum(), torch.ones(3))
+    assert not result.ok
+    # Where `apply` is written in C, nothing shows which class it belongs to.
+    assert result.conclusive == hasattr(torch.autograd.Function.apply, "__code__")
+
+
+def test_one_column_of_probabilities_is_no_logit():
+    def loss(model, x):
+        chances = model(x).sigmoid()
+        return F.binary_cross_entropy_with_logits(chances[:, 0], torch.ones(len(x)))
+
+    only_finding("double-softmax", "sigmoid", loss, nn.Linear(3, 1), torch.randn(4, 3))
+
+
+def test_a_teacher_that_is_kept_out_of_the_parameters_is_not_unregistered():
+    def loss(model, x):
+        with torch.no_grad():
+            target = model.teachers[0](x)
+        return F.mse_loss(model(x), target)
+
+    model = nn.Linear(3, 3)
+    model.teachers = [nn.Linear(3, 3)]
+    assert_healthy(loss, model, torch.randn(4, 3))

@@ -21,8 +21,11 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         if op.kind not in _TAKE_LOGITS or not op.inputs or not op.inputs[0].tracked:
             continue
         maker = flow.origin(op.inputs[0], op)
-        # Noise or a temperature may come between, inside the function that takes the logits.
-        while maker and maker.kind in ARITHMETIC and maker.call.serial == op.call.serial:
+        # A slice may come between, and noise or a temperature inside the function that takes them.
+        while maker and (
+            maker.kind is Kind.SLICE
+            or (maker.kind in ARITHMETIC and maker.call.serial == op.call.serial)
+        ):
             maker = flow.origin(max(maker.inputs, key=lambda array: array.tracked), maker)
         if maker is None or maker.call.serial == op.call.serial:
             continue

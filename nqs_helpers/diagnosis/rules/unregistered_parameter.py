@@ -13,7 +13,9 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     holders = set()
     for op in evidence.events(Kind.UNREGISTERED).values():
         holder = op.name.partition("[")[0]  # one list is one fault, however much it holds
-        if holder not in holders and op.inputs[0].key in evidence.flow.matters:
+        key = op.inputs[0].key
+        trained = any(user.tracked and user.outputs for user in evidence.flow.users[key])
+        if holder not in holders and trained and key in evidence.flow.matters:
             holders.add(holder)
             what = op.name or "a parameter that is made anew on every call"
             message = (

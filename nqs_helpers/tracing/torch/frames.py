@@ -19,6 +19,7 @@ from ..source import Source
 from .operators import kind_of
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
+_APPLY = getattr(torch.autograd.Function.apply, "__code__", None)
 _CHECKPOINTS = torch.utils.checkpoint.__file__
 _BY_DESIGN = re.compile(r"torch[/\\](nn[/\\](utils(?!.convert_parameters)|init)|ao)\b")
 
@@ -53,7 +54,9 @@ def applied() -> Applied | None:
     functions, frames = _forward_methods(), list(source.stack())
     places = [i for i, frame in enumerate(frames) if frame.f_code in functions]
     if not places:
-        return None
+        # A forward that hands back its input calls nothing, but autograd then makes a view of it.
+        applying = (frame.f_locals for frame in frames if frame.f_code is _APPLY)
+        return next((Applied(given["cls"], given["args"], None) for given in applying), None)
     frame, line = frames[places[-1]], source.place_of(frames[places[-1] + 1 :]).source
     names, rest, _, values = inspect.getargvalues(frame)
     args = (*map(values.get, names), *values.get(rest or "", ()))

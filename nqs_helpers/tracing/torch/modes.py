@@ -113,7 +113,7 @@ class Calls(TorchFunctionMode):
             tracked = name in ALIASES | ESCAPES
         elif applied:
             line = applied.line
-        elif frames.is_applying():  # autograd makes a view of an input that was handed back
+        elif frames.is_applying():  # autograd's own view, of an input that was handed back
             return func(*args, **options)
         elif tracked and not torch.is_grad_enabled():
             outer = itertools.dropwhile(lambda f: id(f) != self._without_grad, source.stack())

@@ -76,6 +76,7 @@ class Recorder:
             self._values
             and is_inexact(tensor)
             and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+            and not tensor._is_zerotensor()  # forward mode's, which has no memory
         ):
             return array.measured(to_numpy(self._values(parts[0])))
         return array
