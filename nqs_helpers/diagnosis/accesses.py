@@ -1,7 +1,5 @@
 """Where a program reads or writes only a part of a differentiated array."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which arrays of a forward pass depend on which."""
 
-from __future__ import annotations
-
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

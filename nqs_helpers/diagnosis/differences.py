@@ -1,7 +1,5 @@
 """Finite differences in float64, set against autodiff's slope along a direction."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Runs the rules over one program, and gathers a report."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar

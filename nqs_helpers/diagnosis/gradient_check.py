@@ -1,7 +1,5 @@
 """Autodiff against finite differences."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Names for an operation in its context, such as "log(sigmoid)", which choose its advice."""
 
-from __future__ import annotations
-
 from ..tracing.records import ARITHMETIC, Kind, Op
 from .dataflow import RELABELS
 from .evidence import Evidence

@@ -1,7 +1,5 @@
 """The size of each parameter and of its gradient, as a table and a plot."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds and reads the arrays in nested arguments, without importing a framework."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import sys

@@ -1,7 +1,5 @@
 """Relates the code that IPython ran to the cell that the reader typed."""
 
-from __future__ import annotations
-
 import linecache
 import re
 import sys

@@ -1,7 +1,5 @@
 """Picks the adapter that a function's arguments call for, and cleans up after it."""
 
-from __future__ import annotations
-
 import io
 import threading
 from collections.abc import Callable, Iterator

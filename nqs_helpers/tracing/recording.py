@@ -1,7 +1,5 @@
 """What one run of a function and its gradient leaves for the rules to read."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from dataclasses import dataclass

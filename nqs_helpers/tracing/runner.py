@@ -1,7 +1,5 @@
 """The interface that both adapters give to a function and its arguments."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

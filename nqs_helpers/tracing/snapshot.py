@@ -3,8 +3,6 @@
 Every undoing can be repeated without harm, so a restore that is interrupted is simply run again.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import gc

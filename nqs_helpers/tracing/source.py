@@ -1,7 +1,5 @@
 """Finds the line of the user's own code that is responsible for an operation."""
 
-from __future__ import annotations
-
 import dis
 import functools
 import inspect

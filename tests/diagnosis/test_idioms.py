@@ -130,6 +130,7 @@ def test_forward_mode_inside_the_loss(transform):
         return transform(lambda r: (a @ r).tanh().sum())(torch.ones(3)).square().sum()
 
     assert_healthy(loss, torch.randn(3, 3))
+    only_finding("nonfinite-gradient", "sqrt", lambda a: (0 * loss(a)).sqrt(), torch.randn(3, 3))
 
 
 def test_a_model_may_make_its_own_labels_and_masks():

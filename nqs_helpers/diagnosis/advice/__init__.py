@@ -4,8 +4,6 @@ A table has a part for each section of the book. A key lists the names that its 
 and "*" is for any other. `both.toml` holds what reads the same in the two frameworks.
 """
 
-from __future__ import annotations
-
 import functools
 import tomllib
 from collections.abc import Iterable

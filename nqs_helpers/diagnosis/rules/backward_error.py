@@ -1,7 +1,5 @@
 """f runs, but differentiating it raises."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 A cut alone is no fault. It is one if letting its value move changes the slope of the loss.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Probabilities go into a function that expects logits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...tracing.records import ARITHMETIC, Kind

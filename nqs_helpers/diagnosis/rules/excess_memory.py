@@ -1,7 +1,5 @@
 """One line's temporaries or saved values make most of the peak, and dwarf what goes in and out."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The cotangent grows by many orders of magnitude through a loop or a stack."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ..cotangents import Cotangents, by_line, repeated

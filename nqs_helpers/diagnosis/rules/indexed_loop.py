@@ -1,7 +1,5 @@
 """One line indexes a differentiated array again and again."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Values sit exactly on a corner, and the slope that autodiff picks there misleads."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Follows a NaN or an infinity back to the operation that made it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A differentiated value is rounded, and the loss uses the result as a number."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...tracing.records import ARITHMETIC, Array, Kind, Op

@@ -1,7 +1,5 @@
 """(n, 1) meets (n,), and the n × n result is only added up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...tracing.records import ARITHMETIC, Array, Kind, Op

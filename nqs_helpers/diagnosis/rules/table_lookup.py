@@ -1,7 +1,5 @@
 """A big parameter of which only a few rows are used gets a whole, dense gradient."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator

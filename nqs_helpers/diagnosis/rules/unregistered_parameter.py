@@ -1,7 +1,5 @@
 """A module uses a trainable tensor that its `parameters()` does not list."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...tracing.records import Kind

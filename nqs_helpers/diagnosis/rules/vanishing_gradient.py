@@ -1,7 +1,5 @@
 """The cotangent dies at a saturated or dead activation, or fades through a stack."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ...tracing.arrays import norm

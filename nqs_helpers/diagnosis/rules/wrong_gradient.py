@@ -3,8 +3,6 @@
 Each suspect is put to a test of its own, so that a harmless one is not blamed for another's fault.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator

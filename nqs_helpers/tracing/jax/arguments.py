@@ -1,7 +1,5 @@
 """Which arrays of a JAX program are its parameters, and f as a function of those alone."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from typing import Any

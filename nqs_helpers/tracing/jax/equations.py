@@ -1,7 +1,5 @@
 """What one equation of a jaxpr means, and where in the user's code it came from."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

@@ -1,7 +1,5 @@
 """Runs a jaxpr one equation at a time, as it is or with every float widened to float64."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

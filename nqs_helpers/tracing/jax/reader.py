@@ -1,7 +1,5 @@
 """Reads a jaxpr, nested ones included, into operations. It computes nothing."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reads the jaxprs of a function and of its gradient, and runs them when values are needed."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator

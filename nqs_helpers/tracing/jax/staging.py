@@ -1,7 +1,5 @@
 """Stages a function into a jaxpr, watching for what the jaxpr will not show."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Steps through a jaxpr, into its calls, branches and scans, and measures every value."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Sees where a torch program leaves the graph, or goes behind its back."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections import defaultdict

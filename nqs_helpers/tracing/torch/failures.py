@@ -1,7 +1,5 @@
 """Finds the line that made torch's backward pass raise."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any

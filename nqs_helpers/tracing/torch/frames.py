@@ -1,7 +1,5 @@
 """Reads from Python's stack what no torch mode is told: modules, checkpoints, custom functions."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 import re

@@ -1,7 +1,5 @@
 """The two modes under which a torch function runs: one sees its calls, and one its operators."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 from typing import Any

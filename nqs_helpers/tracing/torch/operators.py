@@ -1,7 +1,5 @@
 """What torch's operators mean, what they write to, and how much they will allocate."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

@@ -1,7 +1,5 @@
 """Which tensors of a torch program are its parameters, and what they are called."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

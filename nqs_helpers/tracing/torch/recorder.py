@@ -1,7 +1,5 @@
 """Writes down operators and events, and how long each buffer lives."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import weakref
@@ -20,7 +18,7 @@ from ..runner import Limits, Stop
 from ..source import Source
 from . import frames
 from .operators import count_ties, kind_of, predict, scratch_bytes
-from .tensors import components, dtype_name, is_inexact, mapped, storage_of, tensors_in
+from .tensors import components, dtype_name, has_values, is_inexact, mapped, storage_of, tensors_in
 
 _C: Any = torch._C
 # Eager torch does these in place when nothing else holds their first operand. Under a mode it
@@ -72,12 +70,7 @@ class Recorder:
             tensor.requires_grad,
             parts[0].numel() if len(parts) > 1 else None,
         )
-        if (
-            self._values
-            and is_inexact(tensor)
-            and type(tensor) in (torch.Tensor, torch.nn.Parameter)
-            and not tensor._is_zerotensor()  # forward mode's, which has no memory
-        ):
+        if self._values and is_inexact(tensor) and has_values(tensor):
             return array.measured(to_numpy(self._values(parts[0])))
         return array
 

@@ -1,7 +1,5 @@
 """Runs a torch function under the modes, and undoes what it changed."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator

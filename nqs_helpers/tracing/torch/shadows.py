@@ -4,8 +4,6 @@ Each narrow tensor keeps its dtype, so autograd, autocast and the user's own che
 program that they always see. Beside its memory lies a float64 shadow, and operators work on that.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 import weakref

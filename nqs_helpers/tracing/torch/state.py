@@ -1,7 +1,5 @@
 """Tells a snapshot how to put back torch's settings, tensors and modules."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import warnings

@@ -1,7 +1,5 @@
 """What the torch adapter needs to know about tensors."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any
@@ -36,6 +34,12 @@ def mapped(change: Any, nest: Any) -> Any:
 
 def is_inexact(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
+
+
+def has_values(tensor: torch.Tensor) -> bool:
+    """Forward mode works with zeros that have no memory, and with shapes alone."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return is_plain and not tensor.is_meta and not tensor._is_zerotensor()
 
 
 def is_sparse(tensor: torch.Tensor) -> bool:
