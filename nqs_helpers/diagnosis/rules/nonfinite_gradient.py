@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -41,25 +42,25 @@ def _origin(measurement: Measurement) -> Op | None:
     return next(filter(None, (origins.get(array.key) for array in results)), first_tracked)
 
 
+def _is_dense_float(leaf: Any) -> bool:
+    is_array = framework_of(leaf) or isinstance(leaf, np.ndarray)
+    is_sparse = "sparse" in str(getattr(leaf, "layout", ""))
+    return bool(is_array) and "float" in str(leaf.dtype) and not is_sparse
+
+
 def _bad_argument(evidence: Evidence, op: Op) -> str:
-    """The argument whose NaNs or infinities reach this operation, if one does."""
-    problem, met = evidence.runner.problem, [array for array in op.inputs if _is_bad(array)]
-    for name, argument in zip(problem.names, problem.args, strict=True):
-        for path, leaf in leaves(argument, name):
-            is_array = framework_of(leaf) or isinstance(leaf, np.ndarray)
-            if (
-                is_array
-                and "float" in str(leaf.dtype)
-                and "sparse" not in str(getattr(leaf, "layout", ""))
-            ):
-                size = norm(to_numpy(leaf))
-                if (
-                    any(str(array.norm) == str(size) for array in met)
-                    and op.kind is not Kind.SOFTMAX
-                ):
-                    return (
-                        f"The argument {path} holds {'NaN' if math.isnan(size) else 'infinities'}"
-                    )
+    """An argument with the NaNs or infinities that this operation meets. A softmax's are a mask."""
+    problem = evidence.runner.problem
+    meets_nan = {math.isnan(array.norm) for array in op.inputs if _is_bad(array)}
+    arguments = zip(problem.names, problem.args, strict=True)
+    for path, leaf in (pair for name, argument in arguments for pair in leaves(argument, name)):
+        size = norm(to_numpy(leaf)) if _is_dense_float(leaf) else 0
+        if (
+            not math.isfinite(size)
+            and math.isnan(size) in meets_nan
+            and op.kind is not Kind.SOFTMAX
+        ):
+            return f"The argument {path} holds {'NaN' if math.isnan(size) else 'infinities'}"
     return ""
 
 

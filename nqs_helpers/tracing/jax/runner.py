@@ -13,12 +13,14 @@ import numpy as np
 from .. import source
 from ..arrays import to_numpy
 from ..recording import Failure, Measurement, Parameter, Recording
-from ..records import Call, Kind, Op, Trace
+from ..records import Kind, Op, Trace
 from ..runner import Gradient, Problem, Run, Stop
 from ..snapshot import Snapshot
 from ..source import Source
 from .arguments import Arguments, adopt, keep_settings
 from .equations import is_inexact
+from .failures import cause_of
+from .holding import with_cuts_held
 from .interpreter import Widener, as_given, bind, compute, evaluate, widen
 from .reader import Reader
 from .staging import NEEDS_VALUES, Staged, stage
@@ -26,7 +28,6 @@ from .stepper import Stepper
 
 # XLA takes longer to compile a bigger jaxpr than it saves in running it.
 _MAX_COMPILED = 3000
-_PAIR = "nqs_helpers_pair"
 
 
 class JaxRunner:
@@ -101,7 +102,8 @@ class JaxRunner:
         try:
             costs = self._costs(self._plain if self._plain.stopped else self._whole)
         except Exception as error:
-            costs, failure = self._costs(self._plain), Failure(error, self._cause(error))
+            costs = self._costs(self._plain)
+            failure = Failure(error, cause_of(error, reader.operations, self._root))
         no_values = self._no_values or ("" if self._plain.opaque else costs.stopped)
         try:
             sizes = [(a.bytes, op.repeats) for op in costs.operations for a in op.allocated]
@@ -117,23 +119,6 @@ class JaxRunner:
             no_values=no_values,
             failure=failure,
         )
-
-    def _cause(self, error: Exception) -> Op:
-        """The operation to change. Its name is the key to its advice."""
-        tracked = [op for op in self._as_written[0].operations if op.tracked]
-        rules = (op for op in tracked if op.kind is Kind.RULE)
-        if "custom" in str(error).lower()[:80] and "callback" not in str(error)[:80]:
-            return replace(next(rules, self._root), name="custom-rule")
-        # JAX attaches the stack that made the equation, if the error came later.
-        place = source.raised_at(error.__cause__ or error)
-        if place.source is None or place.owner != "user":
-            place = source.raised_at(error)
-        named = (op for op in tracked if op.name in ("while", "pure_callback", "io_callback"))
-        for op in named:
-            if op.name.replace("_", " ") in str(error).lower().replace("_", " "):
-                return op
-        name = "numpy" if isinstance(error, NEEDS_VALUES) else ""
-        return Op(name, "forward", place.source or self._root.source, call=Call(place.names))
 
     @functools.cached_property
     def _rounded(self) -> list[tuple[np.ndarray, Source]]:
@@ -208,7 +193,7 @@ class JaxRunner:
             start = self._at(Run(wide=True))
             pairs = [jnp.stack(pair) for pair in zip(start, self._at(run), strict=True)]
             held = np.array([line in run.held for line in cuts.values()])
-            f = functools.partial(_with_cuts_held, staged.jaxpr, list(cuts))
+            f = functools.partial(with_cuts_held, staged.jaxpr, list(cuts))
             return float(self._prepared(staged.jaxpr, f, [held, pairs])[0][1])
 
     def gradient(self, run: Run) -> Gradient:
@@ -263,24 +248,3 @@ class JaxRunner:
             )
 
         return replace(self.problem, f=alone, args=(moving,), has_aux=False)
-
-
-def _with_cuts_held(jaxpr: Any, cuts: list[int], held: Any, pairs: list[Any]) -> list[Any]:
-    """Runs the starting point and another side by side; at a held cut both take the first's value.
-
-    That way a cut inside a compiled loop is held at every step.
-    """
-
-    def at_start(x: Any) -> Any:
-        return jax.lax.all_gather(x, _PAIR)[0]
-
-    def adjust(eqn: Any, results: list[Any]) -> list[Any]:
-        if eqn is None:  # what a ref starts from must be one for each point
-            return [jnp.where(jax.lax.axis_index(_PAIR) >= 0, x, x) for x in results]
-        if id(eqn) not in cuts:
-            return results
-        is_held = held[cuts.index(id(eqn))]
-        return [jnp.where(is_held, at_start(x), x) for x in results]
-
-    widener = Widener(adjust=adjust, at_start=at_start)
-    return jax.vmap(functools.partial(widener.run, jaxpr), axis_name=_PAIR)(pairs)
