@@ -281,3 +281,30 @@ def test_a_teacher_that_is_kept_out_of_the_parameters_is_not_unregistered():
     model = nn.Linear(3, 3)
     model.teachers = [nn.Linear(3, 3)]
     assert_healthy(loss, model, torch.randn(4, 3))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spread", ["pmap", "shard_map"])
+def test_a_stop_on_each_device_is_placed(spread):
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "d")
+    sharded = jax.shard_map(mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
+
+    def loss(stop):
+        mapped = jax.pmap if spread == "pmap" else sharded
+        return lambda w: mapped(lambda h: h * stop(jnp.tanh(h)))(w[None]).sum()
+
+    assert_healthy(loss(jnp.sin), jnp.array([0.3, 1.4]))
+    only_finding("lost-gradient", "stop", loss(jax.lax.stop_gradient), jnp.array([0.3, 1.4]))
+
+
+@pytest.mark.slow
+def test_a_scan_too_long_to_step_through_is_seen_to_explode():
+    def lorenz(p):
+        def step(u, _):
+            x, y, z = u
+            return u + 0.01 * jnp.array([p[0] * (y - x), x * (p[1] - z) - y, x * y - p[2] * z]), z
+
+        return jax.lax.scan(step, jnp.ones(3), length=3000)[1].mean()
+
+    only_finding("exploding-gradient", "scan", lorenz, jnp.array([10, 28, 8 / 3]))
+    assert_healthy(lorenz, jnp.array([10, 5, 8 / 3]))

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.custom_batching
 import jax.numpy as jnp
 
 from .interpreter import Widener
@@ -11,14 +12,20 @@ from .interpreter import Widener
 _PAIR = "nqs_helpers_pair"
 
 
+@jax.custom_batching.custom_vmap
+def at_start(x: Any) -> Any:
+    """The first of the pair. Unlike a collective, this also works inside `shard_map`."""
+    return x
+
+
+at_start.def_vmap(lambda _size, batched, x: (x[0] if batched[0] else x, False))
+
+
 def with_cuts_held(jaxpr: Any, cuts: list[int], held: Any, pairs: list[Any]) -> list[Any]:
     """Runs the starting point and another side by side; at a held cut both take the first's value.
 
     That way a cut inside a compiled loop is held at every step.
     """
-
-    def at_start(x: Any) -> Any:
-        return jax.lax.all_gather(x, _PAIR)[0]
 
     def adjust(eqn: Any, results: list[Any]) -> list[Any]:
         if eqn is None:  # what a ref starts from must be one for each point

@@ -108,7 +108,7 @@ class Widener:
         name, params = eqn.primitive.name, eqn.params
         if name in CALLS:
             return self.run(params.get("jaxpr") or params["call_jaxpr"], given)
-        if name in ("scan", "while", "cond", "custom_linear_solve", "random_gamma"):
+        if name in ("scan", "while", "cond", "shard_map", "custom_linear_solve", "random_gamma"):
             return list(getattr(self, f"_{name}")(eqn, given))
         if name == "reduce_precision":
             return given
@@ -168,6 +168,15 @@ class Widener:
     def _cond(self, eqn: Any, given: list[Any]) -> list[Any]:
         branches = [lambda body=body: self.run(body, given[1:]) for body in eqn.params["branches"]]
         return jax.lax.switch(given[0], branches)
+
+    def _shard_map(self, eqn: Any, given: list[Any]) -> list[Any]:
+        params = eqn.params
+        layout = {name: params[name] for name in ("mesh", "in_specs", "out_specs", "check_vma")}
+        axes = next(value for name, value in params.items() if name.endswith("manual_axes"))
+        body = jax.shard_map(
+            lambda *x: tuple(self.run(params["jaxpr"], x)), axis_names=axes, **layout
+        )
+        return jax.jit(body)(*given)
 
     def _random_gamma(self, eqn: Any, given: list[Any]) -> list[Any]:
         """Its gradient is not its sampler's slope, so the first draw is moved along it."""

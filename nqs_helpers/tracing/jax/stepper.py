@@ -24,8 +24,8 @@ from .equations import (
 )
 from .interpreter import evaluate
 
-# A scan of more equations in all is run whole, after one step to see its custom rules.
-_MAX_STEPPED = 50_000
+# A scan of more equations in all is run in segments, after one step to see its custom rules.
+_MAX_STEPPED, _SEGMENTS = 50_000, 12
 
 
 class Value(NamedTuple):
@@ -63,11 +63,16 @@ class Stepper:
             results = self._scan(eqn, op, given, 1 if whole else params["length"])
             if not whole:
                 return results
+            if op.repeats == 1:
+                return self._in_segments(eqn, op, given)
+        return self._compute(eqn, op, given)
+
+    def _compute(self, eqn: Any, op: Op, given: list[Value]) -> list[Value]:
         data = [value.data for value in given]
         tracked = op.tracked and op.kind is not Kind.CUT
         outputs = [self.value(result, tracked) for result in self._apply(eqn, data)]
-        arrays = tuple(value.array for value in outputs)
-        self.operations.append(replace(op, outputs=arrays, ties=count_ties(eqn, data)))
+        read, made = (tuple(value.array for value in side) for side in (given, outputs))
+        self.operations.append(replace(op, inputs=read, outputs=made, ties=count_ties(eqn, data)))
         return outputs
 
     def _linked(self, op: Op, data: Any, parts: list[Value]) -> Value:
@@ -91,8 +96,23 @@ class Stepper:
             )
             carry = results[:carried]
             rows.append(results[carried:])
-        stacked = [
-            self._linked(op, jnp.stack([value.data for value in column[::order]]), list(column))
+        return [*carry, *self._joined(op, jnp.stack, rows, order)]
+
+    def _in_segments(self, eqn: Any, op: Op, given: list[Value]) -> list[Value]:
+        """Enough to see a cotangent grow or fade along the loop."""
+        (fixed, carried), length = scan_layout(eqn), eqn.params["length"]
+        carry, rows = given[fixed : fixed + carried], []
+        size, order = -(-length // _SEGMENTS), -1 if eqn.params["reverse"] else 1
+        for t in range(0, length, size)[::order]:
+            items = [self._linked(op, x.data[t : t + size], [x]) for x in given[fixed + carried :]]
+            segment = eqn.replace(params=eqn.params | {"length": min(size, length - t)})
+            results = self._compute(segment, op, [*given[:fixed], *carry, *items])
+            carry = results[:carried]
+            rows.append(results[carried:])
+        return [*carry, *self._joined(op, jnp.concatenate, rows, order)]
+
+    def _joined(self, op: Op, join: Any, rows: list[list[Value]], order: int) -> list[Value]:
+        return [
+            self._linked(op, join([value.data for value in column[::order]]), list(column))
             for column in zip(*rows, strict=True)
         ]
-        return [*carry, *stacked]
