@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...tracing.records import ARITHMETIC, Kind
+from ...tracing.records import ARITHMETIC, Kind, Op
+from ..dataflow import Flow
 from ..evidence import Evidence, Fault, Rule
 
 _EXPECT_LOGITS = {
@@ -11,6 +12,13 @@ _EXPECT_LOGITS = {
     Kind.SIGMOID: (Kind.SIGMOID, Kind.LOG_SOFTMAX, Kind.LOG_SIGMOID),
 }
 _TAKE_LOGITS = {kind for kinds in _EXPECT_LOGITS.values() for kind in kinds}
+
+
+def _weighs_its_input(flow: Flow, maker: Op, softmax: Op) -> bool:
+    """In pooling, a softmax of probabilities makes the weights for those same probabilities."""
+    users = (op for op in flow.users[maker.outputs[0].key] if op.kind is Kind.SCALING)
+    others = (flow.origin(array, op) for op in users for array in op.inputs)
+    return any(op and op.call.serial == softmax.call.serial for op in others)
 
 
 def find(evidence: Evidence) -> Iterator[Fault]:
@@ -25,7 +33,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
             or (maker.kind in ARITHMETIC and maker.call.serial == op.call.serial)
         ):
             maker = flow.origin(max(maker.inputs, key=lambda array: array.tracked), maker)
-        if maker is None or maker.call.serial == op.call.serial:
+        if not maker or maker.call.serial == op.call.serial or _weighs_its_input(flow, maker, op):
             continue
         if op.kind in _EXPECT_LOGITS.get(maker.kind, ()) and op.outputs[0].key in flow.matters:
             name = op.kind.name.lower().replace("_", "-")

@@ -9,7 +9,7 @@ from ...tracing.source import Source
 from ..dataflow import RELABELS, Flow
 from ..evidence import Evidence, Fault, Rule
 
-MIN_PEAK = 12 * 2**20
+MIN_PEAK, _MIN_READY_MADE_PEAK = 12 * 2**20, 256 * 2**20
 _DWARFS = 32
 # More repeats than a stack of layers has.
 _MIN_STEPS = 100
@@ -42,6 +42,11 @@ def _blown_up(evidence: Evidence, flow: Flow, peak: int) -> Fault | None:
     attention = Kind.SOFTMAX in kinds and kinds.count(Kind.PRODUCT) > 1
     only_products = {*kinds} <= {Kind.PRODUCT, *RELABELS} and kinds.count(Kind.PRODUCT) > 1
     ordinary = (is_layer or op.kind is Kind.PRODUCT) and not attention and not only_products
+    # A ready-made attention is a choice of the library's, until it is very large.
+    ready_made = op.call.owner == "library" or any(
+        member.kind is Kind.SOFTMAX and member.call.serial == op.call.serial for member in family
+    )
+    ordinary |= attention and ready_made and peak < _MIN_READY_MADE_PEAK
     given = max((array.size for array in op.inputs), default=biggest.size)
     if ordinary or Kind.FACTORISATION in kinds or given * _DWARFS > biggest.size:
         return None

@@ -14,7 +14,7 @@ from ..evidence import Evidence, Fault, Rule, Unavailable
 
 _STEP = 1e-7
 # Where the two sides really differ, any slope between them is fair, so only a big gap counts.
-_TRUE_CORNER = 0.25
+_TRUE_CORNER = 1 / 3
 
 
 def _beside(evidence: Evidence) -> tuple[Probe, bool] | None:

@@ -28,6 +28,8 @@ class _Precision:
 _SINGLE, _HALF = _Precision(1.2e-7, 0.05, 0.01), _Precision(4e-3, 0.25, 0.5)
 # An error that one operation multiplies by this much comes of a cancellation.
 _SUDDEN = 1000
+# A gradient is flat if a step of the parameters' own size changes the loss by this share.
+_FLAT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ def _culprit(evidence: Evidence, index: int) -> Op | None:
     return next(reversed(sudden or gradual), None)
 
 
+def _has_converged(evidence: Evidence) -> bool:
+    """At a minimum the gradient is next to nothing, and its relative error says nothing."""
+    steepest = max(math.hypot(*g.norms) for g in (evidence.gradient, evidence.wide_gradient))
+    reach = max(math.hypot(*map(norm, evidence.runner.values())), 1.0)
+    return steepest * reach < _FLAT * abs(evidence.gradient.loss)
+
+
 def find(evidence: Evidence) -> Iterator[Fault]:
     wide, parameters = evidence.wide_gradient.arrays, evidence.recording.parameters
     precision = _SINGLE if evidence.narrowest >= 32 else _HALF
@@ -89,7 +98,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     error, index = max(
         ((e, i) for i, e in enumerate(errors(evidence.gradient.arrays))), default=(0, 0)
     )
-    if error < precision.too_far:
+    if error < precision.too_far or _has_converged(evidence):
         return
     # If rounding the parameters alone does as much, the problem is ill-conditioned or converged.
     nudge = Run(True, evidence.directions[1].point(precision.epsilon))

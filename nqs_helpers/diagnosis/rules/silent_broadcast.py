@@ -29,6 +29,13 @@ def _axis_was_added(flow: Flow, column: Array, user: Op) -> bool:
     return False
 
 
+def _are_parts_of_one_array(flow: Flow, operands: tuple[Array, ...], user: Op) -> bool:
+    """Positives against negatives, say, which are paired on purpose."""
+    makers = [flow.origin(array, user) for array in operands]
+    wholes = [op.inputs[0].key for op in makers if op and op.kind is Kind.GATHER]
+    return len(wholes) == 2 and wholes[0] == wholes[1]
+
+
 def _only_added_up(flow: Flow, start: Op) -> bool:
     size = start.outputs[0].size if start.kind is not Kind.SUM else 0
     keys, users = flow.downstream([start.outputs[0].key], lambda _, array: array.size >= size > 0)
@@ -65,6 +72,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         if (
             vector.key != column.key
             and not _axis_was_added(flow, column, op)
+            and not _are_parts_of_one_array(flow, (vector, column), op)
             and _only_added_up(flow, op)
         ):
             spoilt |= flow.downstream([op.outputs[0].key], lambda _, a: a.size >= paired)[0]  # noqa: B023

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...tracing import source
 from ...tracing.records import Kind, Op
-from ..dataflow import as_a_float
+from ..dataflow import RELABELS, as_a_float
 from ..evidence import Evidence, Fault, Rule
 from ..hints import kind_of_decision
 from . import cut, discarded_update, rounded_value
@@ -18,6 +18,14 @@ def _explained(evidence: Evidence) -> set[source.Source]:
     faults = (f for m in (discarded_update, cut, rounded_value) for f in evidence.apply(m.RULE)[0])
     meant = {line for line in evidence.events(Kind.CUT) if evidence.silenced(RULE.kind, line)}
     return meant | {fault.op.source for fault in faults}
+
+
+def _is_an_idle_bias(evidence: Evidence, users: list[Op]) -> bool:
+    """A network that is used only through its derivative has no use for its last bias."""
+    first = next((op for op in users if op.kind not in (Kind.TILE, *RELABELS)), None)
+    matrices = (p.array for p in evidence.recording.parameters if len(p.array.shape) > 1)
+    reached = [array.key in evidence.flow.matters_as_floats for array in matrices]
+    return bool(first and first.kind in (Kind.ADDITION, Kind.PRODUCT) and reached and all(reached))
 
 
 def find(evidence: Evidence) -> Iterator[Fault]:
@@ -35,7 +43,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         decisions = flow.decisions(array.key)
         op = next(iter(decisions or users[-1:]), Op("", "forward", ending))
         # A library's model may have a part, such as a pooler, that this loss has no use for.
-        if decisions or op.call.owner == "user":
+        if decisions or (op.call.owner == "user" and not _is_an_idle_bias(evidence, users)):
             names[op.source].append(parameter.name)
             causes[op.source] = op, kind_of_decision(evidence, op) if decisions else ("unused",)
     for line, (op, hints) in causes.items():

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ...tracing.arrays import norm
-from ...tracing.records import Kind
+from ...tracing.records import Kind, Op
 from ..cotangents import DEAD, Cotangents, Hop, by_line, repeated
+from ..dataflow import RELABELS
 from ..evidence import Evidence, Fault, Rule
 
 _ACTIVATIONS = (Kind.ACTIVATION, Kind.SIGMOID, Kind.SOFTMAX)
@@ -17,6 +18,23 @@ _FADED, _FADED_FOR_ALL = -5, -3
 def _dies(path: list[Hop], limit: float) -> Hop | None:
     hops = (hop for hop in path if hop.op.call.kind in _ACTIVATIONS and hop.gain < limit)
     return min(hops, key=lambda hop: hop.gain, default=None)
+
+
+def _only_adds_up(op: Op) -> bool:
+    scales = op.kind is Kind.SCALING and sum(array.tracked for array in op.inputs) < 2
+    sums = op.kind is Kind.SUM and len(op.inputs) == 1
+    return scales or sums or op.kind in (Kind.ADDITION, *RELABELS)
+
+
+def _is_a_met_hinge(evidence: Evidence, hop: Hop) -> bool:
+    """A bound on a term of the loss itself is flat once that term has nothing more to ask."""
+    flow = evidence.flow
+    on_line = (op for op in evidence.recording.forward if op.source == hop.op.source)
+    bounds = [op for op in on_line if op.call.kind is Kind.ACTIVATION and op.outputs]
+    later = flow.downstream(op.outputs[0].key for op in bounds)[1]
+    last = [op for op in (*bounds, *later) if op.outputs and op.call.kind is Kind.ACTIVATION][-1:]
+    keys, rest = flow.downstream(op.outputs[0].key for op in last)
+    return hop.gain <= DEAD / 2 and flow.loss in keys and all(map(_only_adds_up, rest))
 
 
 def _fades(path: list[Hop], name: str) -> Fault | None:
@@ -56,6 +74,8 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         path = cotangents.path(evidence.measurement.gradients[i], weakest=i not in starved)
         name, shape = parameters[i].name, parameters[i].array.shape
         hop = _dies(path, _FADED_FOR_ALL if nothing_learns else _FADED) if i in starved else None
+        if hop and not nothing_learns and _is_a_met_hinge(evidence, hop):
+            continue
         if hop:
             share = "none" if hop.gain <= DEAD / 2 else f"{10**hop.gain:.0e}"
             message = (

@@ -99,6 +99,8 @@ class Calls(TorchFunctionMode):
         with unwatched():
             watch.note_inputs(name, inputs, args, options)
             watch.note_operator(func, args, options)
+        if func is torch.nn.functional.gumbel_softmax and options.get("hard"):
+            return self._straight_through(func, args, options)
         # Inside an autograd.Function the graph is off by design.
         applied = frames.applied()
         tracked = any(tensor.requires_grad for tensor in inputs)
@@ -134,6 +136,19 @@ class Calls(TorchFunctionMode):
             with unwatched():
                 watch.recorder.add_event(kind, name, inputs, self._place(line))
         return result
+
+    def _straight_through(self, func: Any, args: Any, options: dict[str, Any]) -> torch.Tensor:
+        """The one function of torch's that has a cut inside it, where no mode can see it."""
+        watch = self.watch
+        if watch.events and watch.recorder:
+            watch.recorder.call = replace(watch.recorder.call, owner="framework")
+            with unwatched():
+                watch.recorder.add_event(Kind.CUT, "detach", [], _BY_DESIGN)
+        if watch.holder is None:
+            return func(*args, **options)
+        soft, dim = func(*args, **options | {"hard": False}), options["dim"]
+        hard = torch.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0)
+        return hard - watch.holder.hold(_BY_DESIGN, soft.detach()) + soft
 
     def _place(self, line: Source | None) -> Source:
         """torch's own cuts are kept apart, so that they hide none of the user's on their line."""

@@ -65,7 +65,7 @@ class Arguments:
         if roots:
             held |= dict.fromkeys(watch.journal.new_parameters, "")
         for key, (tensor, line) in watch.reached.items():
-            if key in held and key not in listed | watch.made_trainable:
+            if key in held and key not in listed | watch.made_trainable | watch.variables:
                 starts = {id(getattr(node, "variable", None)) for node in nodes_behind([tensor])}
                 if not starts & listed and (tensor.is_leaf or watch.journal.is_older(tensor)):
                     yield held[key], tensor, line

@@ -37,6 +37,7 @@ class Watch:
     # By id, each tensor that needs a gradient and that the graph starts from, and its first use.
     reached: dict[int, tuple[torch.Tensor, Source]] = field(default_factory=dict)
     made_trainable: set[int] = field(default_factory=set)
+    variables: set[int] = field(default_factory=set)  # f takes a derivative with respect to these
     padding_rows: dict[int, int] = field(default_factory=dict)  # by the id of their table
     rules: dict[Source, tuple[Any, tuple[Any, ...]]] = field(default_factory=dict)
     borrowed: dict[int, tuple[np.ndarray, Source, int]] = field(default_factory=dict)
@@ -78,6 +79,8 @@ class Watch:
             self.padding_rows[id(args[1])] = options["padding_idx"]
         if name in ("backward", "autograd.grad"):
             self.backward_calls.append(self.line())
+        if name == "autograd.grad":
+            self.variables.update(map(id, tensors_in(args[1:2])))
         if name == "register_hook":
             self._note_hook(args[1], args[0], self.line())
         for tensor in inputs:
