@@ -58,7 +58,7 @@ def _stock_row(name: str, model: Any, batch: dict[str, Any]) -> Row:
 
     one = statistics.median(timeit.repeat(gradient, number=1, repeat=5))
     whole = _seconds(lambda model: model(**batch), model)
-    return Row(f"{name}", "diagnose", "one gradient", whole, one, "s", "at most 30×")
+    return Row(name, "diagnose", "one gradient", whole, one, "s", "at most 30×")
 
 
 def rows(full: bool) -> Iterator[Row]:

@@ -59,8 +59,9 @@ class Flow:
                     waiting += new
         return reached, sorted(used.values(), key=lambda op: self.order[id(op)])
 
-    def upstream(self, key: int, follow: Follow = always) -> set[int]:
-        reached, waiting = {key}, [key]
+    def upstream(self, keys: Iterable[int], follow: Follow = always) -> set[int]:
+        reached = set(keys)
+        waiting = list(reached)
         while waiting:
             for op in self.makers[waiting.pop()]:
                 new = {array.key for array in op.inputs if follow(op, array)} - reached
@@ -71,11 +72,11 @@ class Flow:
     @functools.cached_property
     def matters(self) -> set[int]:
         """The arrays that the loss depends on in any way."""
-        return self.upstream(self.loss)
+        return self.upstream([self.loss])
 
     @functools.cached_property
     def matters_as_floats(self) -> set[int]:
-        return self.upstream(self.loss, as_a_float)
+        return self.upstream([self.loss], as_a_float)
 
     def whole_uses(self, made: Array) -> list[tuple[Op, Array]]:
         """Each later use of an array, whole, with the shape that it has there."""

@@ -1,6 +1,6 @@
 """A term of the loss depends on the parameters only by counting or comparing, so it is flat."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...tracing.records import Array, Kind, Op
 from ..dataflow import Flow
@@ -8,11 +8,14 @@ from ..evidence import Evidence, Fault, Rule
 from . import rounded_value, stranded_layer
 
 
-def _is_added_to_the_loss(flow: Flow, op: Op) -> bool:
-    if op.kind is not Kind.ADDITION or not op.tracked or op.outputs[0].size != 1:
-        return False
-    keys, later = flow.downstream([op.outputs[0].key])
-    return flow.loss in keys and all(array.size == 1 for user in later for array in user.outputs)
+def _sums_of_terms(flow: Flow, forward: Sequence[Op]) -> list[Op]:
+    """The additions that lead to the loss, and to nothing but scalars."""
+    spreading = (
+        op for op in forward if op.kind is not Kind.LOOP and any(a.size != 1 for a in op.outputs)
+    )
+    scalars = flow.matters - flow.upstream(array.key for op in spreading for array in op.inputs)
+    additions = (op for op in forward if op.kind is Kind.ADDITION and op.tracked)
+    return [op for op in additions if op.outputs[0].size == 1 and op.outputs[0].key in scalars]
 
 
 def _is_constant(op: Op, array: Array) -> bool:
@@ -22,9 +25,9 @@ def _is_constant(op: Op, array: Array) -> bool:
 def find(evidence: Evidence) -> Iterator[Fault]:
     flow = evidence.flow
     known = [f.op for m in (rounded_value, stranded_layer) for f in evidence.apply(m.RULE)[0]]
-    sums = [op for op in evidence.recording.forward if _is_added_to_the_loss(flow, op)]
+    sums = _sums_of_terms(flow, evidence.recording.forward)
     terms = (array.key for op in sums for array in op.inputs if not array.tracked)
-    keys = {key for term in terms for key in flow.upstream(term, _is_constant)}
+    keys = flow.upstream(terms, _is_constant)
     makers = (op for op in evidence.recording.forward if any(a.key in keys for a in op.outputs))
     for op in makers if keys and not known else ():
         if not op.tracked or op.call.ruled or op.call.owner != "user" or op.outputs[-1].width:

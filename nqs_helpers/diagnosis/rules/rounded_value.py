@@ -33,7 +33,7 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
     # In x - floor(x), or sign(x) * g(|x|), the slope comes through x itself.
     source = next(array for array in rounding.inputs if array.tracked)
     before = flow.upstream(
-        source.key,
+        [source.key],
         lambda op, a: a.tracked and op.kind is not Kind.PRODUCT and a.size >= source.size,
     )
     kin, _ = flow.downstream(before, lambda op, _: op is not rounding and op.kind is not Kind.SUM)

@@ -50,7 +50,7 @@ def _only_added_up(flow: Flow, start: Op) -> bool:
 
 def _is_a_matrix(flow: Flow, array: Array, user: Op, size: int) -> bool:
     """As opposed to one more vector that was broadcast."""
-    keys = flow.upstream(array.key, lambda op, a: a.size >= size)
+    keys = flow.upstream([array.key], lambda op, a: a.size >= size)
     makers = [op for key in keys for op in flow.makers[key]]
     given = any(not flow.makers[key] for key in keys)
     return given or not array.width or any(op.kind in _PAIRWISE for op in makers)

@@ -19,6 +19,8 @@ def _is_index(flow: Flow, op: Op) -> bool:
 def find(evidence: Evidence) -> Iterator[Fault]:
     flow = evidence.flow
     stranded = flow.matters - flow.matters_as_floats
+    if not stranded:
+        return
     products = (op for op in evidence.recording.forward if op.kind is Kind.PRODUCT)
     layers = [op for op in products if op.tracked and op.outputs]
     weights = (parameter.array.key for parameter in evidence.recording.parameters)
