@@ -78,6 +78,15 @@ class Flow:
     def matters_as_floats(self) -> set[int]:
         return self.upstream([self.loss], as_a_float)
 
+    @functools.cached_property
+    def differentiated(self) -> set[int]:
+        """The arrays that the loss's cotangent can reach."""
+        return self.upstream([self.loss], lambda op, array: op.call.ruled or array.tracked)
+
+    def copies(self, keys: Iterable[int]) -> set[int]:
+        """These arrays, with their views and casts."""
+        return self.downstream(keys, lambda op, _: op.kind in RELABELS)[0]
+
     def whole_uses(self, made: Array) -> list[tuple[Op, Array]]:
         """Each later use of an array, whole, with the shape that it has there."""
         keys, users = self.downstream([made.key], lambda _, array: array.size == made.size)

@@ -169,10 +169,16 @@ class Evidence:
             return frozenset()  # then any effect of theirs shows as a disagreement
         return lines
 
+    @property
+    def _slack(self) -> float:
+        """A solver stops at its tolerance, and half precision rounds a derivative's constants."""
+        if any(op.call.kind is Kind.SOLVER for op in self.recording.forward):
+            return 5e-2
+        return 1e-3 if self.narrowest >= 32 else 1e-2
+
     @_once
     def _checked(self) -> tuple[frozenset[Source], Probe]:
-        # The constants in a half-precision program's derivatives are themselves rounded.
-        slack, held = 1e-3 if self.narrowest >= 32 else 1e-2, self._holdable()
+        slack, held = self._slack, self._holdable()
         probe = self.differences.check(self.directions, held, slack)
         if probe.verdict == "agrees":
             return held, probe

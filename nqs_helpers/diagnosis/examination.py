@@ -76,7 +76,8 @@ def diagnose(
     of your own outside the arguments keeps what `f` adds to it, except for JAX's tracers. What
     could not be undone is refused: an optimiser's step, a lazy module, an iterator as an argument,
     a write to a tensor with an older graph, and a write to a NumPy array of over 256 MiB.
-    A Python generator that `f` reaches cannot be rewound: take what you need from it beforehand.
+    A Python generator that `f` reaches cannot be rewound, and one of JAX keys is refused: take
+    what you need from it beforehand.
 
     >>> import torch
     >>> def loss(w):

@@ -69,9 +69,10 @@ def check_gradient(f: Callable[..., Any], *args: Any, has_aux: bool = False) -> 
     """Compare the gradient of `f(*args)` with finite differences, both in float64.
 
     All parameters are moved at once, along three directions. The slopes must match to 0.01%,
-    or to 0.1% (1% for a half-precision program) where no cause of the gap can be found. The
-    gradient in the program's own precision must also be near the float64 one. Random state is
-    reset before each call, so dropout is fine. `f` is differentiated as in `trace`.
+    or to 0.1% where no cause of the gap can be found (1% in half precision, and 5% through one of
+    JAX's iterative solvers). The gradient in the program's own precision must also be near the
+    float64 one. Random state is reset before each call, so dropout is fine. `f` is differentiated
+    as in `trace`.
 
     The result's `ok` says that the gradient was confirmed, and `error` is the worst relative
     error. `reason` names the line at fault. When `conclusive` is false nothing was shown either

@@ -32,3 +32,11 @@ def kind_of_decision(evidence: Evidence, decision: Op) -> tuple[str, ...]:
     place = decision.source, decision.name
     repeats = sum((op.source, op.name) == place for op in evidence.recording.forward)
     return ("search" if decision.call.within or repeats >= 8 else "decision",)
+
+
+def names_of_cut(evidence: Evidence, op: Op) -> tuple[str, ...]:
+    """`.detach().numpy()` calls for advice on NumPy."""
+    users = (user for array in op.inputs for user in evidence.flow.users[array.key])
+    escapes = [user.name for user in users if user.kind is Kind.ESCAPE]
+    inner = [name for name in op.call.names if name != "checkpoint" or op.call.within == op.source]
+    return (*escapes, *inner, "*")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,13 @@ class Leaf(NamedTuple):
     dtype: str
 
 
+def _arrays(result: Any) -> Iterator[tuple[str, Any]]:
+    """A jagged tensor counts as the list of its rows."""
+    for path, leaf in leaves(result):
+        jagged = framework_of(leaf) == "torch" and leaf.is_nested
+        yield from leaves(leaf.unbind(), path) if jagged else [(path, leaf)]
+
+
 def snapshot(result: Any) -> list[Leaf]:
     """A copy of every array, which a later call can neither overwrite nor delete."""
     return [
@@ -30,7 +38,7 @@ def snapshot(result: Any) -> list[Leaf]:
             _numbers(leaf).copy(),
             str(getattr(leaf, "dtype", "float64")),
         )
-        for path, leaf in leaves(result)
+        for path, leaf in _arrays(result)
         if leaf is not None
     ]
 
@@ -103,7 +111,7 @@ def disagreement(left: list[Leaf], right: list[Leaf], rtol: float | None, atol: 
 def _buffers(result: Any) -> set[int]:
     """Where each array's memory starts, so that a view counts as the array that it views."""
     found = {id(result)} if isinstance(result, list | dict) else set()
-    for _, leaf in leaves(result):
+    for _, leaf in _arrays(result):
         while isinstance(leaf, np.ndarray) and hasattr(leaf.base, "shape"):
             leaf = leaf.base
         if framework_of(leaf) == "torch" and "strided" in str(leaf.layout):

@@ -77,8 +77,9 @@ def trace(
 
     A JAX trace counts the jaxpr, with every branch of a `cond`, before XLA fuses it. It computes
     only what a Python `if` needs.
-    A torch trace counts what eager mode runs, and stops at an array over `max_bytes`:
-    before allocating it, unless its size depends on values, as a boolean mask's result does.
+    A torch trace counts what eager mode runs, and stops before it allocates an array over
+    `max_bytes`. The few results whose size cannot be foreseen, such as `unique`'s or a sparse
+    one's, stop it just after.
     Both stop after `max_ops` operations, and then say so in `.stopped`.
     Your objects are put back, as `diagnose` describes.
 

@@ -54,6 +54,7 @@ class Kind(enum.Enum):
     RANDOM = "draws random numbers"
     DISCRETE_DRAW = "draws whole numbers, which have no slope"
     QUANTISATION = "rounds, and by design passes the gradient straight through"
+    SOLVER = "has a derivative that is right only if it converges, on the problem as stated"
     LOOP = "a compiled loop or branch, listed after its body"
     # Events, which compute nothing:
     CUT = "passes a value but no gradient"

@@ -63,6 +63,7 @@ class Snapshot:
         self.on_run = on_run
         # The adapter's say: it may keep an object itself, or ask that all of it be kept.
         self.adopt: Callable[[Any], bool | None] = lambda _: None
+        self.vet: Callable[[Any], None] = lambda _: None  # may refuse what a function names
         self.is_tracer: Callable[[Any], bool] = lambda _: False
         self.journal: list[Callable[[], Any]] = []  # undoes the current run's writes
         self._undo: list[Callable[[], Any]] = []
@@ -128,7 +129,10 @@ class Snapshot:
     def _keep_parts(self, thing: Any, whole: bool) -> list[tuple[Any, bool]]:
         """Keeps what an object holds directly, and returns that to be kept in turn."""
         if isinstance(thing, FunctionType):
-            return [(part, False) for part in self._reached_by(thing)]
+            named = list(self._reached_by(thing))
+            for part in named:
+                self.vet(_attributes(part).get("cell_contents") if type(part) is CellType else part)
+            return [(part, False) for part in named]
         if isinstance(thing, MethodType):
             return [(thing.__self__, False), (thing.__func__, False)]
         if isinstance(thing, functools.partial):

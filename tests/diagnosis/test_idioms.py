@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import distributions, nn
 
 from nqs_helpers import check_gradient, diagnose
-from tests.diagnosis.reports import assert_healthy, only_finding
+from tests.diagnosis.reports import STOP, assert_healthy, only_finding
 from tests.frameworks import both
 
 
@@ -308,3 +308,39 @@ def test_a_scan_too_long_to_step_through_is_seen_to_explode():
 
     only_finding("exploding-gradient", "scan", lorenz, jnp.array([10, 28, 8 / 3]))
     assert_healthy(lorenz, jnp.array([10, 5, 8 / 3]))
+
+
+@both
+def test_a_rounding_after_a_stop_does_not_hide_it(fw):
+    stop = STOP[fw.name]
+
+    def loss(w):
+        frozen = stop(3 * w)
+        return ((fw.xp.round(frozen) - 5) ** 2).sum()
+
+    only_finding("lost-gradient", "frozen = ", loss, fw.array([0.1, 0.4]))
+
+
+def test_a_histogram_in_the_loss_is_found_and_one_for_the_log_is_not():
+    def loss(w, weight):
+        counts = torch.histc(w, 4, -2, 2)
+        return w.square().sum() + (counts.square().sum() if weight else 0)
+
+    assert_healthy(loss, torch.tensor([0.1, -0.7, 1.2]), False)
+    found = only_finding("lost-gradient", "histc", loss, torch.tensor([0.1, -0.7, 1.2]), True)
+    assert "kernel" in found.fix
+
+
+@both
+def test_a_row_that_is_masked_in_full_is_named_only_if_the_loss_reads_it(fw):
+    lowest = np.finfo(np.float32).min
+    mask = fw.array([[lowest, lowest, lowest], [lowest, 0, 0]])
+
+    def loss(scores, first):
+        masked = scores + mask
+        weights = masked.softmax(1) if fw.name == "torch" else jax.nn.softmax(masked)
+        return weights[first:, 1].sum()
+
+    scores = fw.array([[0.1, 0.5, -0.3], [0.2, -0.4, 0.9]])
+    assert_healthy(loss, scores, 1)
+    assert "masked in full" in diagnose(loss, scores, 0).skipped["wrong-gradient"]

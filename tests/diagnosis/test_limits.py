@@ -20,12 +20,29 @@ TOO_BIG = {
     "cdist": lambda x: torch.cdist(x[:, None], x[:, None], p=1),
     "outer": lambda x: torch.outer(x, x),
     "pad": lambda x: torch.nn.functional.pad(x[None], (0, 0, 0, N)),
+    "mask": lambda x: x.expand(N, N)[(x > 0).expand(N, N)],
+    "mask_of_rows": lambda x: x.expand(N, N)[x > 0],
+    "masked_select": lambda x: x.expand(N, N).masked_select(x > 0),
+    "nonzero": lambda x: x.expand(N // 4, N).nonzero(),
+    "repeat_interleave": lambda x: x.repeat_interleave(torch.full([N], N // 2)),
+    "bincount": lambda x: torch.tensor([N * N // 2 - 1]).bincount(),
 }
 
 
 @pytest.mark.parametrize("name", TOO_BIG)
 def test_torch_stops_before_the_allocation(name):
     assert "4 TiB" in trace(lambda x: TOO_BIG[name](x).sum(), torch.ones(N)).stopped
+
+
+@pytest.mark.parametrize("name", ["mask", "masked_select"])
+def test_a_mask_that_selects_little_is_within_the_limit(name):
+    def loss(x):
+        rows, mask = x.expand(64, -1), few.expand(64, -1)
+        return (rows[mask] if name == "mask" else rows.masked_select(mask)).sum()
+
+    few = torch.arange(1024) < 2
+    forward = trace(loss, torch.ones(1024), max_bytes=1024).forward
+    assert (forward.largest, forward.operations[-1].name) == (64 * 2 * 4, "sum")
 
 
 @pytest.mark.parametrize("inside", ["scan", "cond"])

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from tests.diagnosis.reports import assert_healthy, only_finding
-from tests.frameworks import both
+from tests.frameworks import JAX, both
 
 
 @pytest.fixture(autouse=True)
@@ -108,3 +108,35 @@ def test_the_rounding_of_a_gradient_at_a_minimum_is_no_fault():
     for _ in range(2000):
         point -= 0.01 * slope(point)
     assert_healthy(loss, point)
+
+
+@both
+def test_a_scale_may_rest_on_its_cap_but_not_start_far_beyond_it(fw):
+    def loss(p):
+        scale = fw.xp.clip(fw.xp.exp(p[0]), None, 100.0)
+        return ((scale * p[1] - 1) ** 2).sum()
+
+    assert_healthy(loss, [fw.array(4.61), fw.array([0.1, 0.2])])
+    only_finding("vanishing-gradient", "clip", loss, [fw.array(6.0), fw.array([0.1, 0.2])])
+
+
+def test_a_spatial_transformer_that_starts_at_the_identity():
+    def loss(theta, image, target):
+        grid = F.affine_grid(theta, image.shape, align_corners=False)
+        return F.mse_loss(F.grid_sample(image, grid, align_corners=False), target)
+
+    assert_healthy(loss, torch.eye(2, 3)[None], *torch.randn(2, 1, 1, 8, 8))
+
+
+def test_an_interpolations_corner_hides_no_wrong_rule():
+    def loss(slope):
+        def warped(shift, image):
+            places = jnp.arange(1.0, 7.0) + shift
+            moved = jax.scipy.ndimage.map_coordinates(image, [places], order=1)
+            return JAX.with_rule(jnp.sin, slope)(moved).sum()
+
+        return warped
+
+    args = jnp.zeros(6), jnp.array([0.3, -1.0, 0.8, 0.1, -0.6, 1.2, 0.0, 0.5])
+    assert_healthy(loss(jnp.cos), *args)
+    only_finding("wrong-gradient", "", loss(jnp.sin), *args)

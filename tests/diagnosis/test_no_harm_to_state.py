@@ -324,3 +324,16 @@ def test_a_module_that_f_parametrises_keeps_its_class():
     trace(loss, layer)
     assert type(layer) is nn.Linear
     assert torch.equal(layer(torch.ones(2)), before)
+
+
+@pytest.mark.parametrize("instrument", [trace, diagnose, check_gradient])
+def test_a_generator_of_keys_is_refused_before_it_holds_a_tracer(instrument):
+    def stream(key):
+        while True:
+            key, drawn = jax.random.split(key)
+            yield drawn
+
+    keys = stream(jax.random.key(0))
+    with pytest.raises(ValueError, match="Take a key from it beforehand"):
+        instrument(lambda w: (w * jax.random.normal(next(keys), w.shape)).sum(), jnp.ones(3))
+    assert next(keys) == next(stream(jax.random.key(0)))

@@ -241,3 +241,14 @@ def test_keys_and_functions_beside_the_numbers_must_be_equal():
     for other in (state(1, jnp.tanh), state(0, jnp.sin)):
         with pytest.raises(ValueError, match="disagree"):
             compare({"a": state(0, jnp.tanh), "b": other}, seconds=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("layout", [torch.jagged, torch.strided], ids=str)
+def test_jagged_results_are_compared_row_by_row(layout):
+    def rows(*sizes):
+        return lambda: torch.nested.nested_tensor([*torch.arange(3.0).split(sizes)], layout=layout)
+
+    assert "agree" in str(compare({"a": rows(1, 2), "b": rows(1, 2)}))
+    with pytest.raises(ValueError, match="shapes"):
+        compare({"a": rows(1, 2), "b": rows(2, 1)})

@@ -13,6 +13,7 @@ from ...tracing.source import Source
 from ..differences import TOLERANCE, Probe
 from ..directions import Direction
 from ..evidence import Evidence, Fault, Rule, Unavailable
+from ..hints import names_of_cut
 from . import wrong_gradient
 
 _STEP = 1e-5
@@ -68,14 +69,6 @@ def _guilty(effects: _Effects, cuts: dict[Source, Op], direction: Direction) -> 
     return [needed or list(cuts)]
 
 
-def _hints(evidence: Evidence, op: Op) -> tuple[str, ...]:
-    """`.detach().numpy()` calls for advice on NumPy."""
-    users = (user for array in op.inputs for user in evidence.flow.users[array.key])
-    escapes = [user.name for user in users if user.kind is Kind.ESCAPE]
-    inner = [name for name in op.call.names if name != "checkpoint" or op.call.within == op.source]
-    return (*escapes, *inner, "*")
-
-
 def find(evidence: Evidence) -> Iterator[Fault]:
     cuts = {
         line: op
@@ -91,7 +84,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
             if op.call.owner == "user" or effect.error > _LIBRARY_SHARE:
                 slopes = evidence.differences.narrowed(effect, functools.partial(effects.of, lines))
                 message = f"The gradient stops here. Is that intended? {slopes}"
-                yield Fault(op, message, _hints(evidence, op))
+                yield Fault(op, message, names_of_cut(evidence, op))
     # A disagreement that nothing explains may be a cut that could not be seen.
     if reason := evidence.apply(wrong_gradient.RULE)[1]:
         raise Unavailable(reason)

@@ -32,8 +32,7 @@ def _blown_up(evidence: Evidence, flow: Flow, peak: int) -> Fault | None:
             return None  # the data is as big
         op = maker
     family = [op, *flow.downstream([op.outputs[0].key], lambda _, array: is_huge(array))[1]]
-    weights = [parameter.array.key for parameter in evidence.recording.parameters]
-    weights = list(flow.downstream(weights, lambda user, _: user.kind in RELABELS)[0])
+    weights = flow.copies(parameter.array.key for parameter in evidence.recording.parameters)
     kinds = [member.kind for member in family]
     # A wide layer's activations are ordinary, and a matrix that is factorised must be whole.
     is_layer = any(

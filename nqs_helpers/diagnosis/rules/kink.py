@@ -3,12 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ...tracing.arrays import norm
 from ...tracing.records import Op
 from ...tracing.runner import Run
-from ..differences import Probe
 from ..directions import Direction
 from ..evidence import Evidence, Fault, Rule, Unavailable
 
@@ -17,8 +16,15 @@ _STEP = 1e-7
 _TRUE_CORNER = 1 / 3
 
 
-def _beside(evidence: Evidence) -> tuple[Probe, bool] | None:
-    """Autodiff's slope here against its mean just to either side, and whether it is a fair one."""
+@dataclass(frozen=True)
+class _Corner:
+    direction: Direction
+    between: bool  # autodiff's gradient lies between the two sides', which are both right
+    near: bool  # it is near their mean
+
+
+def _beside(evidence: Evidence) -> _Corner | None:
+    """Autodiff's slope here against its mean just to either side."""
     check = evidence.check
     if check.verdict != "differs":
         return None
@@ -30,8 +36,10 @@ def _beside(evidence: Evidence) -> tuple[Probe, bool] | None:
     sides = list(zip(ahead, behind, evidence.wide_gradient.arrays, strict=True))
     bend = math.hypot(*(norm(a - b) for a, b, _ in sides))
     gap = math.hypot(*(norm((a + b) / 2 - here) for a, b, here in sides))
-    fair = gap < min(bend, _TRUE_CORNER * math.hypot(*evidence.wide_gradient.norms))
-    return (jump, fair) if jump.error > 1e-4 else None
+    near = gap < min(bend, _TRUE_CORNER * math.hypot(*evidence.wide_gradient.norms))
+    # If the sides' mean is not the measured slope either, the corner is not the whole story.
+    explains = abs(jump.measured - probe.measured) < probe.gap / 10
+    return _Corner(probe.direction, gap < bend and explains, near) if jump.error > 1e-4 else None
 
 
 def _undone_ties(evidence: Evidence, direction: Direction) -> list[Op]:
@@ -47,11 +55,11 @@ def _undone_ties(evidence: Evidence, direction: Direction) -> list[Op]:
 
 def _corners(evidence: Evidence) -> Iterator[Fault]:
     """Every corner that moves the slope, with an empty message if it is a fair one."""
-    if (beside := _beside(evidence)) is None:
+    if (corner := _beside(evidence)) is None:
         return
-    jump, fair = beside
-    if ties := _undone_ties(evidence, jump.direction):
-        slopes = evidence.slopes(evidence.differences.probe(jump.direction, _STEP, evidence.held))
+    ties = _undone_ties(evidence, corner.direction)
+    if ties and not corner.near:
+        slopes = evidence.slopes(evidence.differences.probe(corner.direction, _STEP, evidence.held))
         message = (
             "Values sit exactly on a corner of this line's max, abs, clamp or comparison, where "
             f"autodiff picks a slope by convention. {slopes}"
@@ -59,7 +67,9 @@ def _corners(evidence: Evidence) -> Iterator[Fault]:
         # Corners that cancel are one cause.
         if others := sorted({op.source.line for op in ties} - {ties[0].source.line}):
             message += f" There are ties on line {', '.join(map(str, others))} too."
-        yield Fault(ties[0], "" if fair else message)
+        yield Fault(ties[0], message)
+    elif ties or corner.between:  # such as an interpolation's, exactly on a pixel
+        yield Fault(evidence.recording.forward[-1], "")
 
 
 _ALL_CORNERS = Rule("kink", "", _corners)

@@ -18,7 +18,8 @@ def _rounds(op: Op) -> bool:
 
 def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
     result = rounding.outputs[0]
-    rounded, tracked = {result.key}, {result.key} if result.tracked else set()
+    uses = (array for user in flow.users[result.key] for array in user.inputs)
+    tracked = {result.key} & {array.key for array in uses if array.tracked}
 
     def as_a_number(op: Op, array: Array) -> bool:
         is_cut = op.kind is Kind.CUT or (array.key in tracked and not array.tracked)
@@ -27,7 +28,7 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
         tracked.update(made.key for made in op.outputs if made.tracked)
         return True
 
-    rounded, users = flow.downstream(rounded, as_a_number)
+    rounded, users = flow.downstream([result.key], as_a_number)
     if flow.loss not in rounded:
         return False
     # In x - floor(x), or sign(x) * g(|x|), the slope comes through x itself.
@@ -59,7 +60,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
                 f"This line {'draws from' if drawn else 'rounds'} differentiated values, and the "
                 f"loss depends on the {op.outputs[0]} result, which has no slope. Is that intended?"
             )
-            yield Fault(op, message, ("drawn" if drawn else "rounding",))
+            yield Fault(op, message, ("drawn",) if drawn else (op.name, "rounding"))
 
 
 RULE = Rule("lost-gradient", "07_buffers_and_shadows", find)

@@ -6,7 +6,7 @@ Its parameters may well get a gradient from somewhere else.
 from collections.abc import Iterator
 
 from ...tracing.records import Kind, Op
-from ..dataflow import RELABELS, Flow, is_index
+from ..dataflow import Flow, is_index
 from ..evidence import Evidence, Fault, Rule
 from ..hints import kind_of_decision
 
@@ -23,8 +23,7 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         return
     products = (op for op in evidence.recording.forward if op.kind is Kind.PRODUCT)
     layers = [op for op in products if op.tracked and op.outputs]
-    weights = (parameter.array.key for parameter in evidence.recording.parameters)
-    copies = [flow.downstream([key], lambda op, _: op.kind in RELABELS)[0] for key in weights]
+    copies = [flow.copies([parameter.array.key]) for parameter in evidence.recording.parameters]
     # A layer that is trained on another call only makes labels or a mask on this one.
     used = {a.key for op in layers if op.outputs[0].key not in stranded for a in op.inputs}
     trained = {key for keys in copies if keys & used for key in keys}

@@ -1,4 +1,4 @@
-"""A parameter reaches the loss only through a decision, or not at all."""
+"""A parameter reaches the loss only through a decision or a cut, or not at all."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from ...tracing import source
 from ...tracing.records import Kind, Op
 from ..dataflow import RELABELS, as_a_float
 from ..evidence import Evidence, Fault, Rule
-from ..hints import kind_of_decision
+from ..hints import kind_of_decision, names_of_cut
 from . import cut, discarded_update, rounded_value
 
 _MAX_NAMES = 4
@@ -28,24 +28,35 @@ def _is_an_idle_bias(evidence: Evidence, users: list[Op]) -> bool:
     return bool(first and first.kind in (Kind.ADDITION, Kind.PRODUCT) and reached and all(reached))
 
 
+def _cause(evidence: Evidence, key: int, users: list[Op]) -> tuple[Op, tuple[str, ...]] | None:
+    flow = evidence.flow
+    if key in flow.matters_as_floats:
+        # Steps after a cut, such as a rounding's, hide its effect from finite differences.
+        cuts = (op for op in users if op.kind is Kind.CUT and op.call.owner == "user")
+        return next(((op, names_of_cut(evidence, op)) for op in cuts), None)
+    if decisions := flow.decisions(key):
+        return decisions[0], kind_of_decision(evidence, decisions[0])
+    ending = source.return_line(source.definition(evidence.runner.problem.f))
+    op = users[-1] if users else Op("", "forward", ending)
+    # A library's model may have a part, such as a pooler, that this loss has no use for.
+    meant = op.call.owner != "user" or _is_an_idle_bias(evidence, users)
+    return None if meant else (op, ("unused",))
+
+
 def find(evidence: Evidence) -> Iterator[Fault]:
     if evidence.recording.result is None:
         return
     flow, explained, names, causes = evidence.flow, _explained(evidence), defaultdict(list), {}
-    ending = source.return_line(source.definition(evidence.runner.problem.f))
     for parameter, size in zip(evidence.recording.parameters, evidence.gradient.norms, strict=True):
         array = parameter.array
-        if size or not parameter.declared or not array.size or array.key in flow.matters_as_floats:
+        if size or not parameter.declared or not array.size or array.key in flow.differentiated:
             continue
         users = flow.downstream([array.key], as_a_float)[1]
         if any(op.source in explained for op in users):
             continue
-        decisions = flow.decisions(array.key)
-        op = next(iter(decisions or users[-1:]), Op("", "forward", ending))
-        # A library's model may have a part, such as a pooler, that this loss has no use for.
-        if decisions or (op.call.owner == "user" and not _is_an_idle_bias(evidence, users)):
-            names[op.source].append(parameter.name)
-            causes[op.source] = op, kind_of_decision(evidence, op) if decisions else ("unused",)
+        if cause := _cause(evidence, array.key, users):
+            names[cause[0].source].append(parameter.name)
+            causes[cause[0].source] = cause
     for line, (op, hints) in causes.items():
         more = len(names[line]) - _MAX_NAMES
         listed = ", ".join(names[line][:_MAX_NAMES]) + f" or {more} more" * (more > 0)

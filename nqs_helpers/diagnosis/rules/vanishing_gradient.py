@@ -13,6 +13,8 @@ _ACTIVATIONS = (Kind.ACTIVATION, Kind.SIGMOID, Kind.SOFTMAX)
 _SMALL = 1e-3
 # The powers of ten that must be lost; fewer if no parameter at all is left with a gradient.
 _FADED, _FADED_FOR_ALL = -5, -3
+# How far past its cap a step of training may leave a value.
+_OVERSHOOT = 0.05
 
 
 def _dies(path: list[Hop], limit: float) -> Hop | None:
@@ -35,6 +37,22 @@ def _is_a_met_hinge(evidence: Evidence, hop: Hop) -> bool:
     last = [op for op in (*bounds, *later) if op.outputs and op.call.kind is Kind.ACTIVATION][-1:]
     keys, rest = flow.downstream(op.outputs[0].key for op in last)
     return hop.gain <= DEAD / 2 and flow.loss in keys and all(map(_only_adds_up, rest))
+
+
+def _rests_on_its_bound(evidence: Evidence, hop: Hop) -> bool:
+    """Training has pushed a value up to its cap, as it does CLIP's scale, and there it stays."""
+    operations = evidence.measurement.operations
+    bounds = [
+        op
+        for op in operations
+        if op.phase == "forward" and op.source == hop.op.source and op.call.kind is Kind.ACTIVATION
+    ]
+    pairs = ((a, op.outputs[0]) for op in bounds for a in op.inputs if a.tracked)
+    return hop.gain <= DEAD / 2 and any(
+        0 < norm(given.sample - capped.sample) < _OVERSHOOT * norm(capped.sample)
+        for given, capped in pairs
+        if given.shape == capped.shape and given.sample is not None and capped.sample is not None
+    )
 
 
 def _fades(path: list[Hop], name: str) -> Fault | None:
@@ -74,7 +92,8 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         path = cotangents.path(evidence.measurement.gradients[i], weakest=i not in starved)
         name, shape = parameters[i].name, parameters[i].array.shape
         hop = _dies(path, _FADED_FOR_ALL if nothing_learns else _FADED) if i in starved else None
-        if hop and not nothing_learns and _is_a_met_hinge(evidence, hop):
+        meant = (test(evidence, hop) for test in (_is_a_met_hinge, _rests_on_its_bound) if hop)
+        if not nothing_learns and any(meant):
             continue
         if hop:
             share = "none" if hop.gain <= DEAD / 2 else f"{10**hop.gain:.0e}"

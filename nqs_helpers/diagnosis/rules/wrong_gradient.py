@@ -9,13 +9,21 @@ from collections.abc import Iterator
 
 from ...tracing.entry import with_runner
 from ...tracing.records import DRAWS, Kind, Op
+from ...tracing.source import Source
 from ..evidence import Evidence, Fault, Rule, Unavailable, at
 from . import kink
 
 _MAX_RULES = 24
 # Healthy programs mostly agree to better than this.
 _FAINT = 1e-7
+_HUGE = 1e20
 _MISMATCH = "This hand-written derivative does not match its function. {} Is that intended?"
+_UNSOLVED = "This solver's derivative assumes an exact solution of the problem as stated. {}"
+
+
+def _mismatch(rule: Op, slopes: str) -> Fault:
+    message = _UNSOLVED if rule.call.kind is Kind.SOLVER else _MISMATCH
+    return Fault(rule, message.format(slopes), (rule.name, "*"))
 
 
 def _fails_alone(evidence: Evidence, rule: Op) -> bool | None:
@@ -73,7 +81,7 @@ def _faint_errors(evidence: Evidence) -> Iterator[Fault]:
     """A rule may be wrong in a term that is too small a part of the whole to fail the check."""
     for op in _rules(evidence):
         if op.call.owner == "user" and _fails_alone(evidence, op):
-            yield Fault(op, _MISMATCH.format("Its share of the slope is small."), (op.name, "*"))
+            yield _mismatch(op, "Its share of the slope is small.")
 
 
 def find(evidence: Evidence) -> Iterator[Fault]:
@@ -91,14 +99,31 @@ def _rules(evidence: Evidence) -> list[Op]:
     return list(evidence.events(Kind.RULE).values())[:_MAX_RULES]
 
 
+def _swallowing_mask(evidence: Evidence) -> Source | None:
+    """Even in float64 the sum does not move with the scores, though autodiff takes it to."""
+    sums = (op for op in evidence.measurement.operations if op.kind is Kind.ADDITION and op.tracked)
+    huge = (op for op in sums if any(_HUGE < array.norm < math.inf for array in op.inputs))
+    return next((op.source for op in huge), None)
+
+
 def _unexplained(evidence: Evidence, symptom: str) -> Unavailable:
     if line := next(iter(evidence.events(Kind.QUANTISATION)), None):
         symptom = f"At {line}, quantisation passes on a gradient that by design is not its slope."
+    elif not evidence.recording.stopped and (line := _swallowing_mask(evidence)):
+        symptom += (
+            f" At {line}, a mask is so large that it swallows what it is added to. If a row is "
+            "masked in full, as left padding's are, leave its position out of the loss."
+        )
     return Unavailable(symptom)
 
 
 def _causes(evidence: Evidence) -> Iterator[Fault]:
-    probe, verdicts = evidence.check, [(op, _fails_alone(evidence, op)) for op in _rules(evidence)]
+    probe = evidence.check
+    # No solver is exact, so a gap within the slack is not held against one.
+    suspects = (
+        op for op in _rules(evidence) if op.call.kind is not Kind.SOLVER or probe.verdict != "close"
+    )
+    verdicts = [(op, _fails_alone(evidence, op)) for op in suspects]
     failing = [op for op, fails in verdicts if fails]
     others = []
     if probe.verdict == "differs":
@@ -120,7 +145,7 @@ def _causes(evidence: Evidence) -> Iterator[Fault]:
     elif probe.verdict == "unsettled" and not failing:
         raise _unexplained(evidence, "The loss is too rough: each step gives another slope.")
     slopes = evidence.slopes(probe) if failing or others else ""
-    yield from (Fault(op, _MISMATCH.format(slopes), (op.name, "*")) for op in failing)
+    yield from (_mismatch(op, slopes) for op in failing)
     yield from (Fault(f.op, f"{f.message} {slopes}", f.hints) for f in others)
 
 

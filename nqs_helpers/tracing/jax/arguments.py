@@ -1,6 +1,7 @@
 """Which arrays of a JAX program are its parameters, and f as a function of those alone."""
 
 import functools
+import inspect
 import sys
 from typing import Any
 
@@ -51,6 +52,15 @@ def adopt(snapshot: Snapshot, thing: Any) -> bool | None:
     if isinstance(thing, jax.Array | jax.Ref):
         return False
     return isinstance(thing, (_class("flax.nnx", "Pytree"), _class("flax.nnx", "Variable"))) or None
+
+
+def refuse_a_stream_of_keys(thing: Any) -> None:
+    held = inspect.getgeneratorlocals(thing).values() if inspect.isgenerator(thing) else ()
+    if any(isinstance(x, jax.Array) and str(x.dtype).startswith(("key<", "uint32")) for x in held):
+        raise ValueError(
+            f"The loss draws keys from the generator {thing.__name__}, which would be left holding "
+            "a tracer. Take a key from it beforehand, and pass that as an argument."
+        )
 
 
 def keep_settings(snapshot: Snapshot) -> None:

@@ -53,6 +53,7 @@ _FUNCTIONS = kinds_by_name(
         Kind.LOG_SIGMOID: "log_sigmoid",
     }
 )
+_SOLVERS = {"custom_root", "custom_linear_solve", "cg", "gmres", "bicgstab", "odeint"}
 _OF_LOGITS = (Kind.SOFTMAX, Kind.SIGMOID, Kind.LOG_SOFTMAX, Kind.LOG_SIGMOID)
 _COMPARISONS = {"max", "min", "lt", "le", "gt", "ge", "eq", "ne"}
 
@@ -185,7 +186,13 @@ def _written_at(function: Any) -> Source | None:
 
 def rule_of(eqn: Any, op: Op) -> Op | None:
     """The event of a hand-written derivative: at the user's rule, or else at their call of it."""
-    if op.name not in CUSTOM_CALLS or not op.tracked:
+    if op.name not in (*CUSTOM_CALLS, "custom_linear_solve") or not op.tracked:
+        return None
+    called = next((name for name in op.call.names if "traceback" not in name), "")
+    if op.call.owner == "user" and called in _SOLVERS:
+        call = replace(op.call, kind=Kind.SOLVER, owner="library")
+        return None if op.call.ruled else replace(op, name=called, kind=Kind.RULE, call=call)
+    if op.name not in CUSTOM_CALLS:
         return None
     # `defjvps` hides the user's rules in one of JAX's, so the function stands in for them.
     functions = eqn.params.get("bwd") or eqn.params.get("jvp_jaxpr_fun"), bodies(eqn)[0]

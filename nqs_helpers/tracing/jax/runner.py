@@ -17,7 +17,7 @@ from ..records import Kind, Op, Trace
 from ..runner import Gradient, Problem, Run, Stop
 from ..snapshot import Snapshot
 from ..source import Source
-from .arguments import Arguments, adopt, keep_settings
+from .arguments import Arguments, adopt, keep_settings, refuse_a_stream_of_keys
 from .equations import is_inexact
 from .failures import cause_of
 from .holding import with_cuts_held
@@ -34,6 +34,7 @@ class JaxRunner:
     def __init__(self, problem: Problem, snapshot: Snapshot) -> None:
         self.problem, self._snapshot = problem, snapshot
         snapshot.adopt = functools.partial(adopt, snapshot)
+        snapshot.vet = refuse_a_stream_of_keys
         snapshot.is_tracer = lambda thing: isinstance(thing, jax.core.Tracer)
         keep_settings(snapshot)
         snapshot.keep(problem.args, whole=True)
@@ -236,10 +237,11 @@ class JaxRunner:
         if rule not in self._rules:
             return None
         eqn, given = self._rules[rule]
-        moving = {i: jnp.asarray(x.data) for i, x in enumerate(given) if x.array.tracked}
+        inputs = [jnp.asarray(x.data) if isinstance(x.data, np.ndarray) else x.data for x in given]
+        moving = {i: jnp.asarray(inputs[i]) for i, x in enumerate(given) if x.array.tracked}
 
         def alone(moved: dict[int, Any]) -> Any:
-            outputs = bind(eqn, [moved.get(i, value.data) for i, value in enumerate(given)])
+            outputs = bind(eqn, [moved.get(i, x) for i, x in enumerate(inputs)])
             weights = np.random.default_rng(0).uniform
             return sum(
                 jnp.sum(y.real * weights(-1, 2, y.shape).astype(y.real.dtype))

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,7 +24,8 @@ from .equations import (
 )
 from .interpreter import evaluate
 
-# A scan of more equations in all is run in segments, after one step to see its custom rules.
+# A scan of more equations in all is run in segments, which still show a cotangent grow or fade.
+# One step is taken first, to see its custom rules.
 _MAX_STEPPED, _SEGMENTS = 50_000, 12
 
 
@@ -58,13 +59,13 @@ class Stepper:
             return [Value(data, result_of(op, array)) for data, array in results]
         if op.name == "cond":
             return self.run(params["branches"][int(given[0].data)], given[1:], op)
-        if op.name == "scan" and params["length"]:
-            whole = params["length"] * len(params["jaxpr"].eqns) * op.repeats > _MAX_STEPPED
-            results = self._scan(eqn, op, given, 1 if whole else params["length"])
-            if not whole:
-                return results
+        if op.name == "scan" and (length := params["length"]):
+            if length * len(params["jaxpr"].eqns) * op.repeats <= _MAX_STEPPED:
+                return self._scan(eqn, op, given, range(length))
+            self._scan(eqn, op, given, [length - 1 if params["reverse"] else 0])
             if op.repeats == 1:
-                return self._in_segments(eqn, op, given)
+                ends = itertools.pairwise([*range(0, length, -(-length // _SEGMENTS)), length])
+                return self._scan(eqn, op, given, [slice(*pair) for pair in ends])
         return self._compute(eqn, op, given)
 
     def _compute(self, eqn: Any, op: Op, given: list[Value]) -> list[Value]:
@@ -81,38 +82,26 @@ class Stepper:
         self.operations.append(replace(op, kind=Kind.LINK, inputs=inputs, outputs=(value.array,)))
         return value
 
-    def _scan(self, eqn: Any, op: Op, given: list[Value], steps: int) -> list[Value]:
-        fixed, carried = scan_layout(eqn)
+    def _scan(self, eqn: Any, op: Op, given: list[Value], parts: Sequence[Any]) -> list[Value]:
+        """`parts` are steps, or slices of steps that each run as a shorter scan."""
+        (fixed, carried), order = scan_layout(eqn), -1 if eqn.params["reverse"] else 1
         carry, rows = given[fixed : fixed + carried], []
         sequences = [
             (x, to_numpy(x.data) if x.array.width >= 32 else x.data)
             for x in given[fixed + carried :]
         ]
-        order = -1 if eqn.params["reverse"] else 1
-        for t in range(eqn.params["length"])[::order][:steps]:
-            items = [self._linked(op, data[t], [whole]) for whole, data in sequences]
-            results = self.run(
-                eqn.params["jaxpr"], [*given[:fixed], *carry, *items], inside(eqn, op)
-            )
+        for part in parts[::order]:
+            items = [self._linked(op, data[part], [whole]) for whole, data in sequences]
+            inputs = [*given[:fixed], *carry, *items]
+            if isinstance(part, slice):
+                segment = eqn.replace(params=eqn.params | {"length": part.stop - part.start})
+                results = self._compute(segment, op, inputs)
+            else:
+                results = self.run(eqn.params["jaxpr"], inputs, inside(eqn, op))
             carry = results[:carried]
             rows.append(results[carried:])
-        return [*carry, *self._joined(op, jnp.stack, rows, order)]
-
-    def _in_segments(self, eqn: Any, op: Op, given: list[Value]) -> list[Value]:
-        """Enough to see a cotangent grow or fade along the loop."""
-        (fixed, carried), length = scan_layout(eqn), eqn.params["length"]
-        carry, rows = given[fixed : fixed + carried], []
-        size, order = -(-length // _SEGMENTS), -1 if eqn.params["reverse"] else 1
-        for t in range(0, length, size)[::order]:
-            items = [self._linked(op, x.data[t : t + size], [x]) for x in given[fixed + carried :]]
-            segment = eqn.replace(params=eqn.params | {"length": min(size, length - t)})
-            results = self._compute(segment, op, [*given[:fixed], *carry, *items])
-            carry = results[:carried]
-            rows.append(results[carried:])
-        return [*carry, *self._joined(op, jnp.concatenate, rows, order)]
-
-    def _joined(self, op: Op, join: Any, rows: list[list[Value]], order: int) -> list[Value]:
-        return [
+        join = jnp.concatenate if isinstance(parts[0], slice) else jnp.stack
+        return carry + [
             self._linked(op, join([value.data for value in column[::order]]), list(column))
             for column in zip(*rows, strict=True)
         ]

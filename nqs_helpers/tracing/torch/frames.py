@@ -76,9 +76,9 @@ def _below_the_user(frames: Iterable[FrameType]) -> Iterator[FrameType]:
     return itertools.takewhile(lambda frame: not source.is_own(frame.f_code.co_filename), frames)
 
 
-def is_by_design() -> bool:
+def is_by_design(frames: Iterable[FrameType] = ()) -> bool:
     """Spectral norm, quantisation, initialisers and `rsample` stop gradients on purpose."""
-    codes = (frame.f_code for frame in _below_the_user(source.stack()))
+    codes = (frame.f_code for frame in _below_the_user(frames or source.stack()))
     return any(_BY_DESIGN.search(code.co_filename) or code.co_name == "rsample" for code in codes)
 
 
@@ -86,7 +86,7 @@ def current_call(name: str, serial: int, paths: Mapping[int, str]) -> tuple[Sour
     """The call that is being made. `paths` holds each module's, by its id."""
     frames = list(source.stack())
     place, module = source.place_of(frames), ""
-    owner = "framework" if is_by_design() else place.owner
+    owner = "framework" if is_by_design(frames) else place.owner
     for frame in _below_the_user(frames):
         if frame.f_code is _MODULE_CALL and not module:
             layer = frame.f_locals["self"]

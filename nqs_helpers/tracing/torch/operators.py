@@ -1,14 +1,13 @@
-"""What torch's operators mean, what they write to, and how much they will allocate."""
+"""What torch's operators mean, what they write to, and where their corners are."""
 
 import functools
-import math
 import re
 from typing import Any
 
 import torch
 
-from ..records import ARITHMETIC, Array, Kind, Op, kinds_by_name
-from .tensors import dtype_name, is_inexact, is_sparse, mapped, tensors_in
+from ..records import Kind, kinds_by_name
+from .tensors import is_inexact, is_sparse, tensors_in
 
 _KINDS = kinds_by_name(
     {
@@ -29,7 +28,7 @@ _KINDS = kinds_by_name(
         Kind.SUM: "sum mean nansum linalg_vector_norm mse_loss smooth_l1_loss huber_loss",
         Kind.PRODUCT: "mm mv bmm addmm addmv baddbmm convolution convolution_backward"
         " _euclidean_dist _cdist_forward",
-        Kind.ROUND: "round floor ceil trunc sign floor_divide",
+        Kind.ROUND: "round floor ceil trunc sign floor_divide histc",
         Kind.ACTIVATION: "relu relu6 tanh hardtanh hardsigmoid hardswish softplus gelu silu elu"
         " selu mish threshold clamp clamp_min clamp_max clip maximum minimum exp erf prod",
         Kind.SOFTMAX: "softmax _softmax _safe_softmax gumbel_softmax scaled_dot_product_attention",
@@ -48,8 +47,6 @@ _FACTORISATION = re.compile(r"linalg|cholesky|solve")
 _COMPARISONS = {"gt", "ge", "lt", "le", "eq", "ne", "maximum", "minimum", "fmax", "fmin"}
 _CLAMPS = {"clamp", "clamp_min", "clamp_max", "hardtanh", "threshold"}
 _BENT_AT_ZERO = {"relu", "leaky_relu", "_prelu_kernel", "elu", "abs", "sign", "sgn"}
-_ONE_COPY = ("flash_attention_for_cpu_backward", "mse_loss", "smooth_l1_loss", "huber_loss")
-_DENSE_FROM_SPARSE = {"_to_dense", "to_dense", "mm", "bmm", "addmm", "_sparse_addmm"}
 # Their schemas do not admit that they update running statistics.
 _WRITE_IN_SECRET = re.compile(r"batch_norm(?!.*backward)|fused_moving_avg")
 
@@ -72,71 +69,6 @@ def written_by(func: Any, args: tuple[Any, ...], options: dict[str, Any]) -> lis
         if argument.alias_info and argument.alias_info.is_write
     ]
     return list(tensors_in(targets))
-
-
-def scratch_bytes(op: Op) -> int:
-    """About what a kernel holds while it runs: copies of its operands, in its own layout."""
-    sizes = [array.bytes for array in op.inputs]
-    if op.name == "convolution":
-        return max(sizes[0], op.outputs[0].bytes)
-    if op.name == "convolution_backward":
-        return sizes[0] + sizes[1]
-    if op.name.endswith(_ONE_COPY):
-        return sizes[0]
-    if op.kind in ARITHMETIC:  # an operand of another dtype, such as a mask, is cast first
-        made = op.outputs[0]
-        cast = sum(array.size for array in op.inputs if array.shape and array.dtype != made.dtype)
-        return cast * made.bytes // max(made.size, 1)
-    return 0
-
-
-def _entries_at_most(nest: Any) -> float:
-    if isinstance(nest, list | tuple):
-        return math.prod(map(_entries_at_most, nest))
-    size = nest.numel() if isinstance(nest, torch.Tensor) else nest
-    return min(max(abs(size), 1.0), 1e30) if isinstance(size, int | float) else 1.0
-
-
-def predict(func: Any, args: tuple[Any, ...], options: dict[str, Any], limit: int) -> Array | None:
-    """The largest result of an operator, from a run on shapes alone, if it might pass `limit`."""
-    name, inputs = func.overloadpacket.__name__, list(tensors_in(args))
-    # eye(n) and diag(x) square their input, and no entry takes more than 16 bytes.
-    if (
-        func.is_view
-        or func._schema.is_mutable
-        or 16 * min(_entries_at_most(args), 1e30) ** 2 < limit
-    ):
-        return None
-    if any(tensor.is_meta for tensor in inputs) or str(options.get("device")) == "meta":
-        return None
-    sparse = list(map(is_sparse, inputs))
-    if options.get("layout") not in (None, torch.strided) or (
-        any(sparse) and (name not in _DENSE_FROM_SPARSE or (len(sparse) > 1 and all(sparse[-2:])))
-    ):
-        return None
-    if name == "addmm" and sparse[0]:
-        return None
-    if any(sparse):
-        shape = (*inputs[-2].shape[:-1], inputs[-1].shape[-1]) if inputs[1:] else inputs[0].shape
-        return _array(shape, inputs[0].dtype)
-    if torch.Tag.pointwise in func.tags and len({t.shape for t in inputs if t.ndim}) == 1:
-        widest = max(inputs, key=lambda tensor: tensor.nbytes)
-        return _array(widest.shape, widest.dtype)
-
-    def on_meta(x: Any) -> Any:
-        return torch.empty(x.shape, dtype=x.dtype, device="meta") if torch.is_tensor(x) else x
-
-    device = {"device": "meta"} if any(a.name == "device" for a in func._schema.arguments) else {}
-    try:
-        results = func(*mapped(on_meta, args), **mapped(on_meta, options) | device)
-    except Exception:  # its size depends on values, so it is checked afterwards
-        return None
-    arrays = (_array(tensor.shape, tensor.dtype) for tensor in tensors_in(results))
-    return max(arrays, key=lambda array: array.bytes, default=None)
-
-
-def _array(shape: Any, dtype: torch.dtype) -> Array:
-    return Array(tuple(shape), dtype_name(dtype), math.prod(shape) * dtype.itemsize)
 
 
 def count_ties(name: str, args: tuple[Any, ...]) -> int:

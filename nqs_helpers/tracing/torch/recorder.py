@@ -17,7 +17,8 @@ from ..records import Array, Call, Kind, Op, Phase
 from ..runner import Limits, Stop
 from ..source import Source
 from . import frames
-from .operators import count_ties, kind_of, predict, scratch_bytes
+from .operators import count_ties, kind_of
+from .sizes import predict, scratch_bytes
 from .tensors import components, dtype_name, has_values, is_inexact, mapped, storage_of, tensors_in
 
 _C: Any = torch._C
