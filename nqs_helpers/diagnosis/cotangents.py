@@ -35,15 +35,17 @@ class Cotangents:
     def __init__(self, measurement: Measurement) -> None:
         self._nodes: dict[int, _Node] = {}
         # JAX's derivative of tanh is mere arithmetic; the forward operation says what it is.
-        known = [op for op in measurement.operations if op.call.kind is not Kind.OTHER]
-        calls = {op.call.serial: op for op in known if op.phase == "forward"}
+        named = [op for op in measurement.operations if op.call.kind is not Kind.OTHER]
+        calls = {op.call.serial: op for op in named if op.phase == "forward"}
         for op in measurement.operations:
             if op.call.kind is Kind.OTHER and op.call.owner == "user" and op.call.serial in calls:
                 forward = calls[op.call.serial]
                 op = replace(
                     op, call=replace(forward.call, names=(*forward.call.names, forward.name))
                 )
-            parents = tuple((a.norm, self._nodes[a.key]) for a in op.inputs if a.key in self._nodes)
+            # A NaN that a mask later drops says nothing of the cotangent's size.
+            known = (a for a in op.inputs if a.key in self._nodes and math.isfinite(a.norm))
+            parents = tuple((array.norm, self._nodes[array.key]) for array in known)
             if op.kind is Kind.SEED:
                 self._nodes[(op.outputs or op.inputs)[0].key] = _Node(op, 1.0, ())
             for array in op.outputs if parents else ():

@@ -87,6 +87,11 @@ class Flow:
         """These arrays, with their views and casts."""
         return self.downstream(keys, lambda op, _: op.kind in RELABELS)[0]
 
+    def leads_back(self, op: Op) -> bool:
+        """Whether it hands a compiled loop's carry to the next step."""
+        users = (user for array in op.outputs for user in self.users[array.key])
+        return op.kind is Kind.LINK and any(self.order[id(u)] < self.order[id(op)] for u in users)
+
     def whole_uses(self, made: Array) -> list[tuple[Op, Array]]:
         """Each later use of an array, whole, with the shape that it has there."""
         keys, users = self.downstream([made.key], lambda _, array: array.size == made.size)

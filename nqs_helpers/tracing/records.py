@@ -53,7 +53,7 @@ class Kind(enum.Enum):
     LOG_SIGMOID = "expects logits, each on its own"
     RANDOM = "draws random numbers"
     DISCRETE_DRAW = "draws whole numbers, which have no slope"
-    QUANTISATION = "rounds, and by design passes the gradient straight through"
+    SURROGATE = "by design passes on a gradient that is not its slope"
     SOLVER = "has a derivative that is right only if it converges, on the problem as stated"
     LOOP = "a compiled loop or branch, listed after its body"
     # Events, which compute nothing:
@@ -101,6 +101,13 @@ class Array:
     def measured(self, value: np.ndarray) -> Array:
         places = np.linspace(0, value.size - 1, min(value.size, _SAMPLE), dtype=int)
         return replace(self, norm=norm(value), sample=value.flat[places])
+
+    def distance_to(self, other: Array) -> float:
+        """Relative to the other's size, in a measured run. Infinite if they cannot be compared."""
+        if self.sample is None or other.sample is None or self.shape != other.shape:
+            return math.inf
+        gap, size = norm(self.sample - other.sample), norm(other.sample)
+        return gap and (gap / size if size else math.inf)
 
     def __str__(self) -> str:
         sparse = "" if self.stored is None else "sparse "

@@ -1,5 +1,7 @@
 """Well-known losses that look like a fault of training, each beside the fault itself."""
 
+from unittest.mock import ANY
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.diagnosis.reports import assert_healthy, only_finding
+from tests.diagnosis.reports import assert_healthy, located, only_finding
 from tests.frameworks import JAX, both
 
 
@@ -95,9 +97,10 @@ def test_a_ready_made_attention_of_modest_size():
 
 
 @pytest.mark.slow
-def test_the_rounding_of_a_gradient_at_a_minimum_is_no_fault():
+@pytest.mark.parametrize("noise", [0.1, 0.02])
+def test_the_rounding_of_a_gradient_at_a_minimum_is_no_fault(noise):
     x = jnp.linspace(0, 5, 50)
-    y = jnp.sin(x) + 0.1 * np.random.default_rng(0).normal(size=50).astype("f4")
+    y = jnp.sin(x) + noise * np.random.default_rng(0).normal(size=50).astype("f4")
 
     def loss(p):
         kernel = jnp.exp(p[0] - 0.5 * (x[:, None] - x) ** 2 / jnp.exp(2 * p[1]))
@@ -140,3 +143,80 @@ def test_an_interpolations_corner_hides_no_wrong_rule():
     args = jnp.zeros(6), jnp.array([0.3, -1.0, 0.8, 0.1, -0.6, 1.2, 0.0, 0.5])
     assert_healthy(loss(jnp.cos), *args)
     only_finding("wrong-gradient", "", loss(jnp.sin), *args)
+
+
+@both
+def test_the_sign_of_a_rotations_determinant_loses_nothing(fw):
+    def loss(x, make_matrix):
+        flip = fw.xp.sign(fw.xp.linalg.det(make_matrix(x)))
+        return flip * (x**2).sum()
+
+    def rotation(x):
+        u, _, v = fw.xp.linalg.svd(x, full_matrices=False)
+        return u @ v
+
+    x = fw.array([[1.0, 0.0], [0.0, -1.0]])
+    assert_healthy(loss, x + fw.array([[0.7, 0.2], [0.1, 0.3]]), rotation)
+    only_finding("lost-gradient", "sign", loss, x, lambda x: x)  # whole here, but not nearby
+
+
+def test_a_flux_limiter_in_a_compiled_loop():
+    def loss(u, limiter):
+        def step(_, u):
+            return u - 0.1 * limiter(u - jnp.roll(u, 1), jnp.roll(u, -1) - u)
+
+        return jnp.sum(jax.lax.fori_loop(0, 3, step, u) ** 2)
+
+    def minmod(a, b):
+        return (jnp.sign(a) + jnp.sign(b)) * jnp.minimum(abs(a), abs(b))
+
+    assert_healthy(loss, jnp.array([0.1, 0.35, 0.9, 0.7, 0.25]), minmod)
+
+
+def test_a_nan_that_a_mask_drops_is_no_vanishing_gradient():
+    def loss(bands, x):
+        low, t = bands[0][:, None], torch.arange(-16.0, 17) / 16000
+        high = low + bands[1][:, None]
+        taps = (high * torch.sinc(2 * high * t) - low * torch.sinc(2 * low * t)) / (high - low)
+        return 10 + F.conv1d(x, taps[:, None]).square().mean().log()
+
+    bands = [torch.linspace(80, 4000, 4), torch.full([4], 250.0)]
+    assert_healthy(loss, bands, torch.randn(2, 1, 128))
+
+
+@pytest.mark.parametrize(("units", "bias", "dead"), [(2, -0.5, 0), (2, -10, 1), (32, -0.5, 1)])
+def test_a_bottleneck_may_be_off_by_chance(units, bias, dead):
+    def loss(gate, x):
+        return (x * gate(x).sigmoid()).square().mean()
+
+    gate = nn.Sequential(nn.Linear(8, units), nn.ReLU(), nn.Linear(units, 8))
+    nn.init.normal_(gate[0].weight, std=0.01)
+    nn.init.constant_(gate[0].bias, bias)
+    assert located(loss, gate, torch.randn(3, 8)) == [("vanishing-gradient", ANY)] * dead
+
+
+@pytest.mark.parametrize("margin", [12.0, 17.0])
+def test_a_classifier_that_has_overfitted_its_batch(margin):
+    def loss(w, x):
+        return F.cross_entropy(x @ w, torch.arange(3))
+
+    assert_healthy(loss, margin * torch.eye(3) + 0.1 * torch.randn(3, 3), torch.eye(3))
+
+
+def test_opening_a_forgetful_gate_cures_it():
+    def loss(model, x):
+        state = model["start"](x)
+        for _ in range(40):
+            state = model["cell"](torch.zeros(4, 1), state)
+        return (state - 1).square().mean()
+
+    model, x = (
+        nn.ModuleDict({"start": nn.Linear(3, 8), "cell": nn.GRUCell(1, 8)}),
+        torch.randn(4, 3),
+    )
+    assert (
+        "bias_hh.data[n : 2 * n] = 2.0"
+        in only_finding("vanishing-gradient", "cell", loss, model, x).fix
+    )
+    model["cell"].bias_hh.data[8:16] = 2.0
+    assert_healthy(loss, model, x)

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from ...tracing.records import ARITHMETIC, Array, Kind, Op
+from ...tracing.runner import Run
 from ..dataflow import Flow, is_index
-from ..evidence import Evidence, Fault, Rule
+from ..evidence import Evidence, Fault, Rule, Unavailable
 
 _MAX_LINES = 32
+_MOVE = 1e-3
 
 
 def _rounds(op: Op) -> bool:
@@ -28,9 +30,14 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
         tracked.update(made.key for made in op.outputs if made.tracked)
         return True
 
-    rounded, users = flow.downstream([result.key], as_a_number)
-    if flow.loss not in rounded:
+    reached, users = flow.downstream([result.key], as_a_number)
+    if flow.loss not in reached:
         return False
+    # In a compiled loop everything follows from the last step's rounding, so take this step's.
+    rounded = {result.key}
+    for op in users:
+        if any(array.key in rounded for array in op.inputs) and not flow.leads_back(op):
+            rounded.update(array.key for array in op.outputs)
     # In x - floor(x), or sign(x) * g(|x|), the slope comes through x itself.
     source = next(array for array in rounding.inputs if array.tracked)
     before = flow.upstream(
@@ -51,10 +58,25 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
     )
 
 
+def _is_always_whole(evidence: Evidence, rounding: Op) -> bool:
+    """Such as a rotation's determinant, which is ±1 wherever the parameters are."""
+    try:
+        moved = Run(True, evidence.directions[1].point(_MOVE))
+        operations = evidence.attempt(evidence.runner.measure, moved).operations
+    except Unavailable:
+        return False
+    changes = [
+        op.inputs[0].distance_to(op.outputs[0])
+        for op in operations
+        if (op.source, op.name, op.phase) == (rounding.source, rounding.name, "forward")
+    ]
+    return max(changes, default=1) < 1e-9
+
+
 def find(evidence: Evidence) -> Iterator[Fault]:
     roundings = {(op.source, op.name): op for op in evidence.recording.forward if _rounds(op)}
     for op in list(roundings.values())[:_MAX_LINES]:
-        if _loses_a_slope(evidence.flow, op):
+        if _loses_a_slope(evidence.flow, op) and not _is_always_whole(evidence, op):
             drawn = op.kind is Kind.DISCRETE_DRAW
             message = (
                 f"This line {'draws from' if drawn else 'rounds'} differentiated values, and the "

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...tracing.arrays import norm
-from ...tracing.records import Array, Op
+from ...tracing.records import Array, Kind, Op
 from ...tracing.runner import Run
 from ..evidence import Evidence, Fault, Rule
 from ..hints import names_with_input
@@ -30,6 +30,8 @@ _SINGLE, _HALF = _Precision(1.2e-7, 0.05, 0.01), _Precision(4e-3, 0.25, 0.5)
 _SUDDEN = 1000
 # A gradient is flat if a step of the parameters' own size changes the loss by this share.
 _FLAT = 1e-4
+# Or by this share, if it is far steeper after a step that is only a small share of that.
+_NEARLY_FLAT, _NEAR = 1e-1, 1e-2
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,17 @@ def _has_converged(evidence: Evidence) -> bool:
     """At a minimum the gradient is next to nothing, and its relative error says nothing."""
     steepest = max(math.hypot(*g.norms) for g in (evidence.gradient, evidence.wide_gradient))
     reach = max(math.hypot(*map(norm, evidence.runner.values())), 1.0)
-    return steepest * reach < _FLAT * abs(evidence.gradient.loss)
+    loss = abs(evidence.wide_gradient.loss)
+    classifies = evidence.events(Kind.LOG_SOFTMAX, Kind.LOG_SIGMOID) and evidence.narrowest >= 32
+    if classifies and loss < _FLAT:
+        return True  # it is right about every example
+    if steepest * reach < _FLAT * loss:
+        return True
+    beside = Run(True, evidence.directions[1].point(_NEAR))
+    return (
+        steepest * reach < _NEARLY_FLAT * loss
+        and math.hypot(*evidence.attempt(evidence.runner.gradient, beside).norms) > 10 * steepest
+    )
 
 
 def find(evidence: Evidence) -> Iterator[Fault]:

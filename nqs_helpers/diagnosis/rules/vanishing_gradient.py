@@ -1,11 +1,12 @@
 """The cotangent dies at a saturated or dead activation, or fades through a stack."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 from ...tracing.arrays import norm
 from ...tracing.records import Kind, Op
 from ..cotangents import DEAD, Cotangents, Hop, by_line, repeated
-from ..dataflow import RELABELS
+from ..dataflow import RELABELS, Flow
 from ..evidence import Evidence, Fault, Rule
 
 _ACTIVATIONS = (Kind.ACTIVATION, Kind.SIGMOID, Kind.SOFTMAX)
@@ -15,6 +16,7 @@ _SMALL = 1e-3
 _FADED, _FADED_FOR_ALL = -5, -3
 # How far past its cap a step of training may leave a value.
 _OVERSHOOT = 0.05
+_FEW_UNITS = 4
 
 
 def _dies(path: list[Hop], limit: float) -> Hop | None:
@@ -31,28 +33,45 @@ def _only_adds_up(op: Op) -> bool:
 def _is_a_met_hinge(evidence: Evidence, hop: Hop) -> bool:
     """A bound on a term of the loss itself is flat once that term has nothing more to ask."""
     flow = evidence.flow
-    on_line = (op for op in evidence.recording.forward if op.source == hop.op.source)
-    bounds = [op for op in on_line if op.call.kind is Kind.ACTIVATION and op.outputs]
+    bounds = _activations(evidence.recording.forward, hop)
     later = flow.downstream(op.outputs[0].key for op in bounds)[1]
     last = [op for op in (*bounds, *later) if op.outputs and op.call.kind is Kind.ACTIVATION][-1:]
     keys, rest = flow.downstream(op.outputs[0].key for op in last)
-    return hop.gain <= DEAD / 2 and flow.loss in keys and all(map(_only_adds_up, rest))
+    return flow.loss in keys and all(map(_only_adds_up, rest))
+
+
+def _activations(operations: Sequence[Op], hop: Hop) -> list[Op]:
+    """The forward operations of the activations on its line."""
+    on_line = (op for op in operations if op.phase == "forward" and op.source == hop.op.source)
+    return [op for op in on_line if op.call.kind is Kind.ACTIVATION and op.outputs]
 
 
 def _rests_on_its_bound(evidence: Evidence, hop: Hop) -> bool:
     """Training has pushed a value up to its cap, as it does CLIP's scale, and there it stays."""
-    operations = evidence.measurement.operations
-    bounds = [
-        op
-        for op in operations
-        if op.phase == "forward" and op.source == hop.op.source and op.call.kind is Kind.ACTIVATION
+    bounds = _activations(evidence.measurement.operations, hop)
+    changes = (a.distance_to(op.outputs[0]) for op in bounds for a in op.inputs if a.tracked)
+    return any(0 < change < _OVERSHOOT for change in changes)
+
+
+def _is_off_by_chance(evidence: Evidence, hop: Hop) -> bool:
+    """A hidden layer of very few units, with inputs of an ordinary size, is often off at first."""
+    flow = Flow(evidence.measurement.operations)
+    dead = [
+        op for op in _activations(evidence.measurement.operations, hop) if not op.outputs[0].norm
     ]
-    pairs = ((a, op.outputs[0]) for op in bounds for a in op.inputs if a.tracked)
-    return hop.gain <= DEAD / 2 and any(
-        0 < norm(given.sample - capped.sample) < _OVERSHOOT * norm(capped.sample)
-        for given, capped in pairs
-        if given.shape == capped.shape and given.sample is not None and capped.sample is not None
-    )
+
+    def is_narrow(op: Op) -> bool:
+        hidden, given = op.outputs[0], max(op.inputs, key=lambda array: array.size)
+        layers = (u for u in flow.users[hidden.key] if u.phase == "forward")
+        operands = (a for u in layers if u.kind is Kind.PRODUCT for a in u.inputs)
+        weights = [a for a in operands if a.key != hidden.key and len(a.shape) > 1]
+        units = [n for array in weights for n in array.shape if n in hidden.shape]
+        return max(units, default=math.inf) <= _FEW_UNITS and given.norm < given.size**0.5
+
+    return bool(dead) and all(map(is_narrow, dead))
+
+
+_HARMLESS = (_is_a_met_hinge, _rests_on_its_bound, _is_off_by_chance)
 
 
 def _fades(path: list[Hop], name: str) -> Fault | None:
@@ -66,9 +85,9 @@ def _fades(path: list[Hop], name: str) -> Fault | None:
         f"On its way back to {name}, the gradient shrinks to {10**lost:.0e} of its size. It "
         "loses a part at each repeat of this line."
     )
-    return Fault(
-        worst, message, ("stack-of-sigmoids" if worst.call.kind is Kind.SIGMOID else "stack",)
-    )
+    layers = (f"stack({name})" for name in worst.call.names)
+    general = "stack-of-sigmoids" if worst.call.kind is Kind.SIGMOID else "stack"
+    return Fault(worst, message, (*layers, general))
 
 
 def find(evidence: Evidence) -> Iterator[Fault]:
@@ -92,8 +111,8 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         path = cotangents.path(evidence.measurement.gradients[i], weakest=i not in starved)
         name, shape = parameters[i].name, parameters[i].array.shape
         hop = _dies(path, _FADED_FOR_ALL if nothing_learns else _FADED) if i in starved else None
-        meant = (test(evidence, hop) for test in (_is_a_met_hinge, _rests_on_its_bound) if hop)
-        if not nothing_learns and any(meant):
+        harmless = (test(evidence, hop) for test in _HARMLESS if hop and hop.gain <= DEAD / 2)
+        if not nothing_learns and any(harmless):
             continue
         if hop:
             share = "none" if hop.gain <= DEAD / 2 else f"{10**hop.gain:.0e}"

@@ -107,8 +107,8 @@ def _swallowing_mask(evidence: Evidence) -> Source | None:
 
 
 def _unexplained(evidence: Evidence, symptom: str) -> Unavailable:
-    if line := next(iter(evidence.events(Kind.QUANTISATION)), None):
-        symptom = f"At {line}, quantisation passes on a gradient that by design is not its slope."
+    if line := next(iter(evidence.events(Kind.SURROGATE)), None):
+        symptom = f"At {line}, quantisation or max_norm gives a surrogate slope by design."
     elif not evidence.recording.stopped and (line := _swallowing_mask(evidence)):
         symptom += (
             f" At {line}, a mask is so large that it swallows what it is added to. If a row is "

@@ -35,7 +35,7 @@ _KINDS = kinds_by_name(
         Kind.SIGMOID: "sigmoid",
         Kind.LOG_SOFTMAX: "_log_softmax logsumexp nll_loss_forward nll_loss2d_forward",
         Kind.LOG_SIGMOID: "log_sigmoid_forward binary_cross_entropy_with_logits",
-        Kind.QUANTISATION: "_fused_moving_avg_obs_fq_helper"
+        Kind.SURROGATE: "embedding_renorm _fused_moving_avg_obs_fq_helper"
         " fake_quantize_per_tensor_affine_cachemask fake_quantize_per_channel_affine_cachemask"
         " _fake_quantize_per_tensor_affine_cachemask_tensor_qparams",
         Kind.RANDOM: "rand randn rand_like randn_like normal uniform exponential log_normal cauchy"
