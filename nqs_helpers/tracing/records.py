@@ -160,6 +160,11 @@ class Op:
     def tracked(self) -> bool:
         return any(array.tracked for array in self.inputs)
 
+    @property
+    def is_plain_sum(self) -> bool:
+        """As opposed to a loss that compares two arrays, and adds up their differences."""
+        return self.kind is Kind.SUM and len(self.inputs) == 1
+
 
 @dataclass(frozen=True)
 class Pass:

@@ -149,7 +149,7 @@ def test_an_interpolations_corner_hides_no_wrong_rule():
 def test_the_sign_of_a_rotations_determinant_loses_nothing(fw):
     def loss(x, make_matrix):
         flip = fw.xp.sign(fw.xp.linalg.det(make_matrix(x)))
-        return flip * (x**2).sum()
+        return ((flip * x - 1) ** 2).sum()
 
     def rotation(x):
         u, _, v = fw.xp.linalg.svd(x, full_matrices=False)
@@ -220,3 +220,61 @@ def test_opening_a_forgetful_gate_cures_it():
     )
     model["cell"].bias_hh.data[8:16] = 2.0
     assert_healthy(loss, model, x)
+
+
+@both
+def test_a_sign_may_pick_a_branch_but_not_gate_with_parameters_of_its_own(fw):
+    def loss(p, side):
+        signed = fw.xp.sign(fw.xp.sum(p[side], 1)) * fw.xp.sqrt(fw.xp.sum(p[0] ** 2, 1))
+        return ((signed - 1) ** 2).sum() + (p[1] ** 2).sum()
+
+    params = [fw.array([[0.3, 0.4], [-0.5, 0.1]]), fw.array([[0.2, -0.7], [0.6, 0.1]])]
+    assert_healthy(loss, params, 0)
+    only_finding("lost-gradient", "sign", loss, params, 1)
+
+
+@both
+def test_a_series_with_as_many_terms_as_points_is_no_silent_broadcast(fw):
+    def series(k, x, y):
+        return ((fw.xp.cos(k * x).sum(1) - y) ** 2).mean()
+
+    def rows_of_errors(k, x, y):
+        return ((k[0] * x - y) ** 2).sum(1).mean()
+
+    args = fw.array([1, 2, 3]), fw.array([[0.1], [0.5], [0.7]]), fw.array([0.2, -0.1, 0.4])
+    assert_healthy(series, *args)
+    only_finding("silent-broadcast", "k[0] * x - y", rows_of_errors, *args)
+
+
+@both
+def test_a_saturated_policy_is_finished_only_if_its_action_is_the_best(fw):
+    def loss(logits, rewards):
+        policy = logits.softmax(0) if fw.name == "torch" else jax.nn.softmax(logits)
+        return -(policy * rewards).sum()
+
+    logits = fw.array([7.0, -7.0, -7.0])
+    assert_healthy(loss, logits, fw.array([3, 1, 2]))
+    only_finding("vanishing-gradient", "softmax", loss, logits, fw.array([1, 3, 2]))
+
+
+def test_an_energy_in_joules_has_a_small_gradient_and_learns():
+    def loss(p):
+        rate = p[0] * torch.exp(-p[1] / (8.314 * torch.linspace(500, 900, 12)))
+        return rate.log().square().mean()
+
+    assert_healthy(loss, [torch.tensor(1e13), torch.tensor(1.5e5)])
+
+
+def test_a_first_state_and_boundary_points_are_no_parameters():
+    def loss(model):
+        model.state = torch.zeros(6, 1, requires_grad=True)
+        u = model(model.inner + model.state)
+        (slope,) = torch.autograd.grad(u.sum(), model.inner, create_graph=True)
+        return (slope + model.rate * u).square().mean() + model(model.edge).square().mean()
+
+    model = network(1, 8, 1)
+    model.inner, model.edge = (torch.rand(n, 1, requires_grad=True) for n in (6, 2))
+    model.rate = torch.ones(1)
+    assert_healthy(loss, model)
+    model.rate.requires_grad_()
+    assert "model.rate" in only_finding("unregistered-parameter", "rate", loss, model).message

@@ -1,6 +1,6 @@
 """A differentiated value is rounded, and the loss uses the result as a number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ...tracing.records import ARITHMETIC, Array, Kind, Op
 from ...tracing.runner import Run
@@ -58,6 +58,23 @@ def _loses_a_slope(flow: Flow, rounding: Op) -> bool:
     )
 
 
+def _picks_a_branch(evidence: Evidence, rounding: Op) -> bool:
+    """As in sign(u) * acos(v): it scales, entry by entry, a value of all the same parameters."""
+    flow, result = evidence.flow, rounding.outputs[0]
+    parameters = {parameter.array.key for parameter in evidence.recording.parameters}
+
+    def behind(arrays: Iterable[Array]) -> set[int]:
+        return parameters & flow.upstream((a.key for a in arrays), lambda _, a: a.tracked)
+
+    def is_signed(op: Op) -> bool:
+        others = [a for a in op.inputs if a.tracked and a.key != result.key]
+        alike = any(array.shape == result.shape for array in others)
+        return op.kind is Kind.SCALING and alike and behind(rounding.inputs) <= behind(others)
+
+    users = flow.users[result.key]
+    return rounding.kind is Kind.ROUND and bool(users) and all(map(is_signed, users))
+
+
 def _is_always_whole(evidence: Evidence, rounding: Op) -> bool:
     """Such as a rotation's determinant, which is ±1 wherever the parameters are."""
     try:
@@ -76,7 +93,8 @@ def _is_always_whole(evidence: Evidence, rounding: Op) -> bool:
 def find(evidence: Evidence) -> Iterator[Fault]:
     roundings = {(op.source, op.name): op for op in evidence.recording.forward if _rounds(op)}
     for op in list(roundings.values())[:_MAX_LINES]:
-        if _loses_a_slope(evidence.flow, op) and not _is_always_whole(evidence, op):
+        harmless = (test(evidence, op) for test in (_picks_a_branch, _is_always_whole))
+        if _loses_a_slope(evidence.flow, op) and not any(harmless):
             drawn = op.kind is Kind.DISCRETE_DRAW
             message = (
                 f"This line {'draws from' if drawn else 'rounds'} differentiated values, and the "

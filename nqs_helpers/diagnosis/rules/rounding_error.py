@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...tracing.arrays import norm
-from ...tracing.records import Array, Kind, Op
+from ...tracing.records import Array, Op
 from ...tracing.runner import Run
+from ..convergence import has_nothing_left_to_gain
 from ..evidence import Evidence, Fault, Rule
 from ..hints import names_with_input
 
@@ -28,10 +29,6 @@ class _Precision:
 _SINGLE, _HALF = _Precision(1.2e-7, 0.05, 0.01), _Precision(4e-3, 0.25, 0.5)
 # An error that one operation multiplies by this much comes of a cancellation.
 _SUDDEN = 1000
-# A gradient is flat if a step of the parameters' own size changes the loss by this share.
-_FLAT = 1e-4
-# Or by this share, if it is far steeper after a step that is only a small share of that.
-_NEARLY_FLAT, _NEAR = 1e-1, 1e-2
 
 
 @dataclass(frozen=True)
@@ -78,23 +75,6 @@ def _culprit(evidence: Evidence, index: int) -> Op | None:
     return next(reversed(sudden or gradual), None)
 
 
-def _has_converged(evidence: Evidence) -> bool:
-    """At a minimum the gradient is next to nothing, and its relative error says nothing."""
-    steepest = max(math.hypot(*g.norms) for g in (evidence.gradient, evidence.wide_gradient))
-    reach = max(math.hypot(*map(norm, evidence.runner.values())), 1.0)
-    loss = abs(evidence.wide_gradient.loss)
-    classifies = evidence.events(Kind.LOG_SOFTMAX, Kind.LOG_SIGMOID) and evidence.narrowest >= 32
-    if classifies and loss < _FLAT:
-        return True  # it is right about every example
-    if steepest * reach < _FLAT * loss:
-        return True
-    beside = Run(True, evidence.directions[1].point(_NEAR))
-    return (
-        steepest * reach < _NEARLY_FLAT * loss
-        and math.hypot(*evidence.attempt(evidence.runner.gradient, beside).norms) > 10 * steepest
-    )
-
-
 def find(evidence: Evidence) -> Iterator[Fault]:
     wide, parameters = evidence.wide_gradient.arrays, evidence.recording.parameters
     precision = _SINGLE if evidence.narrowest >= 32 else _HALF
@@ -110,7 +90,8 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     error, index = max(
         ((e, i) for i, e in enumerate(errors(evidence.gradient.arrays))), default=(0, 0)
     )
-    if error < precision.too_far or _has_converged(evidence):
+    # At a minimum the gradient is next to nothing, and its relative error says nothing.
+    if error < precision.too_far or has_nothing_left_to_gain(evidence):
         return
     # If rounding the parameters alone does as much, the problem is ill-conditioned or converged.
     nudge = Run(True, evidence.directions[1].point(precision.epsilon))

@@ -45,7 +45,11 @@ def _only_added_up(flow: Flow, start: Op) -> bool:
             return False
         if op.outputs and op.outputs[0].size < size and op.kind is not Kind.SUM:
             return False
-    return start.outputs[0].key in flow.matters
+    # A sum along one axis that goes on into a function is a prediction, as a Fourier series is.
+    sums = {op.outputs[0].key for op in users if op.kind is Kind.SUM and op.outputs[0].size > 1}
+    later = flow.downstream(sums, lambda _, array: array.size > 1)[1]
+    adds = (op.kind in (*ARITHMETIC, *RELABELS) or op.is_plain_sum for op in later if op.outputs)
+    return all(adds) and start.outputs[0].key in flow.matters
 
 
 def _is_a_matrix(flow: Flow, array: Array, user: Op, size: int) -> bool:

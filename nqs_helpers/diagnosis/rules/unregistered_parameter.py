@@ -11,14 +11,12 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     holders = set()
     for op in evidence.events(Kind.UNREGISTERED).values():
         holder = op.name.partition("[")[0]  # one list is one fault, however much it holds
-        key = op.inputs[0].key
-        trained = any(user.tracked and user.outputs for user in evidence.flow.users[key])
-        if holder not in holders and trained and key in evidence.flow.matters:
+        if holder not in holders and op.inputs[0].key in evidence.flow.differentiated:
             holders.add(holder)
             what = op.name or "a parameter that is made anew on every call"
             message = (
                 f"This line uses {what}, which gets a gradient. But the module's parameters() "
-                "does not list it, so no optimiser will train it and state_dict() will not save it."
+                "does not list it, so an optimiser built from that list will not train it."
             )
             hint = "container" if "[" in op.name else "*" if op.name else "made"
             yield Fault(op, message, (hint,))

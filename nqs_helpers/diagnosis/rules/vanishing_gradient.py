@@ -3,8 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ...tracing.arrays import norm
 from ...tracing.records import Kind, Op
+from ...tracing.runner import Gradient
+from ..convergence import is_at_a_minimum
 from ..cotangents import DEAD, Cotangents, Hop, by_line, repeated
 from ..dataflow import RELABELS, Flow
 from ..evidence import Evidence, Fault, Rule
@@ -26,8 +30,7 @@ def _dies(path: list[Hop], limit: float) -> Hop | None:
 
 def _only_adds_up(op: Op) -> bool:
     scales = op.kind is Kind.SCALING and sum(array.tracked for array in op.inputs) < 2
-    sums = op.kind is Kind.SUM and len(op.inputs) == 1
-    return scales or sums or op.kind in (Kind.ADDITION, *RELABELS)
+    return scales or op.is_plain_sum or op.kind in (Kind.ADDITION, *RELABELS)
 
 
 def _is_a_met_hinge(evidence: Evidence, hop: Hop) -> bool:
@@ -43,7 +46,7 @@ def _is_a_met_hinge(evidence: Evidence, hop: Hop) -> bool:
 def _activations(operations: Sequence[Op], hop: Hop) -> list[Op]:
     """The forward operations of the activations on its line."""
     on_line = (op for op in operations if op.phase == "forward" and op.source == hop.op.source)
-    return [op for op in on_line if op.call.kind is Kind.ACTIVATION and op.outputs]
+    return [op for op in on_line if op.call.kind is hop.op.call.kind and op.outputs]
 
 
 def _rests_on_its_bound(evidence: Evidence, hop: Hop) -> bool:
@@ -71,7 +74,20 @@ def _is_off_by_chance(evidence: Evidence, hop: Hop) -> bool:
     return bool(dead) and all(map(is_narrow, dead))
 
 
+def _is_dead_end(hop: Hop) -> bool:
+    return hop.gain <= DEAD / 2 and hop.op.call.kind is Kind.ACTIVATION
+
+
 _HARMLESS = (_is_a_met_hinge, _rests_on_its_bound, _is_off_by_chance)
+
+
+def _is_pushed_outwards(evidence: Evidence, hop: Hop, index: int) -> bool:
+    """The best value is the bound itself, as for a policy that has found the best action."""
+    pushes = (evidence.gradient.arrays[index].conj() * evidence.runner.values()[index]).real
+    outwards = -pushes.sum() > 0.98 * np.abs(pushes).sum()
+    # An exponential that underflows is far from its target, whichever way it is pushed.
+    made = (op.outputs[0] for op in _activations(evidence.measurement.operations, hop))
+    return outwards and any(array.norm > 0.5 for array in made)
 
 
 def _fades(path: list[Hop], name: str) -> Fault | None:
@@ -90,6 +106,11 @@ def _fades(path: list[Hop], name: str) -> Fault | None:
     return Fault(worst, message, (*layers, general))
 
 
+def _pull(gradient: Gradient, values: Sequence[np.ndarray], index: int) -> float:
+    """A parameter in large units, such as joules, has a small gradient for that reason alone."""
+    return gradient.norms[index] * norm(values[index]) / max(values[index].size, 1) ** 0.5
+
+
 def find(evidence: Evidence) -> Iterator[Fault]:
     evidence.require_finite()
     parameters, gradient = evidence.recording.parameters, evidence.gradient
@@ -97,7 +118,10 @@ def find(evidence: Evidence) -> Iterator[Fault]:
     reached = [
         i for i, p in enumerate(parameters) if p.declared and p.array.key in evidence.flow.matters
     ]
-    starved = [i for i in reached if gradient.norms[i] < small]
+    values = evidence.runner.values()
+    starved = [
+        i for i in reached if gradient.norms[i] < small and _pull(gradient, values, i) < small
+    ]
     # A scan's layers are stacked in one array, the first of them in front.
     stacks = [
         i
@@ -111,8 +135,10 @@ def find(evidence: Evidence) -> Iterator[Fault]:
         path = cotangents.path(evidence.measurement.gradients[i], weakest=i not in starved)
         name, shape = parameters[i].name, parameters[i].array.shape
         hop = _dies(path, _FADED_FOR_ALL if nothing_learns else _FADED) if i in starved else None
-        harmless = (test(evidence, hop) for test in _HARMLESS if hop and hop.gain <= DEAD / 2)
+        harmless = (test(evidence, hop) for test in _HARMLESS if hop and _is_dead_end(hop))
         if not nothing_learns and any(harmless):
+            continue
+        if hop and (is_at_a_minimum(evidence) or _is_pushed_outwards(evidence, hop, i)):
             continue
         if hop:
             share = "none" if hop.gain <= DEAD / 2 else f"{10**hop.gain:.0e}"

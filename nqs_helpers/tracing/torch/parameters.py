@@ -64,10 +64,18 @@ class Arguments:
         }
         if roots:
             held |= dict.fromkeys(watch.journal.new_parameters, "")
+        # Points at which f takes a derivative are data, and so are others like them.
+        points = {t.shape[1:] for key, (t, _) in watch.reached.items() if key in watch.variables}
         for key, (tensor, line) in watch.reached.items():
+            # One that f makes, such as a first hidden state, could not be trained anyway.
+            is_data = not isinstance(tensor, torch.nn.Parameter) and (
+                storage_of(tensor) in watch.journal.made
+                or (tensor.ndim > 1 and tensor.shape[1:] in points)
+            )
             if key in held and key not in listed | watch.made_trainable | watch.variables:
                 starts = {id(getattr(node, "variable", None)) for node in nodes_behind([tensor])}
-                if not starts & listed and (tensor.is_leaf or watch.journal.is_older(tensor)):
+                is_kept = tensor.is_leaf or watch.journal.is_older(tensor)
+                if is_kept and not is_data and not starts & listed:
                     yield held[key], tensor, line
 
 
