@@ -149,7 +149,7 @@ def test_an_interpolations_corner_hides_no_wrong_rule():
 def test_the_sign_of_a_rotations_determinant_loses_nothing(fw):
     def loss(x, make_matrix):
         flip = fw.xp.sign(fw.xp.linalg.det(make_matrix(x)))
-        return ((flip * x - 1) ** 2).sum()
+        return (flip - 2) ** 2 + (x**2).sum()
 
     def rotation(x):
         u, _, v = fw.xp.linalg.svd(x, full_matrices=False)
