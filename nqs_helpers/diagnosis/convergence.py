@@ -10,22 +10,24 @@ from .evidence import Evidence, Unavailable
 # The shares by which a step of the parameters' own size changes a loss that is flat, or nearly so.
 _FLAT, _NEARLY_FLAT = 1e-4, 1e-1
 _STEP = 1e-2
+_ALL = slice(None)
 
 
-def _steepest(evidence: Evidence) -> float:
-    return max(math.hypot(*g.norms) for g in (evidence.gradient, evidence.wide_gradient))
+def _steepest(evidence: Evidence, which: slice) -> float:
+    return max(math.hypot(*g.norms[which]) for g in (evidence.gradient, evidence.wide_gradient))
 
 
-def is_at_a_minimum(evidence: Evidence) -> bool:
-    """Unlike on a plateau, the gradients a small step to either side are steep and opposite."""
+def is_at_a_minimum(evidence: Evidence, which: slice = _ALL) -> bool:
+    """Unlike on a plateau, these parameters' gradients to either side are steep and opposite."""
     try:
         runs = (Run(True, evidence.directions[1].point(step)) for step in (_STEP, -_STEP))
         ahead, behind = (evidence.attempt(evidence.runner.gradient, run).arrays for run in runs)
     except Unavailable:
         return False
-    sides = list(zip(ahead, behind, strict=True))
+    sides = list(zip(ahead[which], behind[which], strict=True))
     turn = math.hypot(*(norm(a - b) for a, b in sides))
-    return turn > max(20 * _steepest(evidence), 3 * math.hypot(*(norm(a + b) for a, b in sides)))
+    common = math.hypot(*(norm(a + b) for a, b in sides))
+    return turn > max(20 * _steepest(evidence, which), 3 * common)
 
 
 def has_nothing_left_to_gain(evidence: Evidence) -> bool:
@@ -33,5 +35,5 @@ def has_nothing_left_to_gain(evidence: Evidence) -> bool:
     classifies = evidence.events(Kind.LOG_SOFTMAX, Kind.LOG_SIGMOID) and evidence.narrowest >= 32
     if classifies and loss < _FLAT:
         return True  # it is right about every example
-    gain = _steepest(evidence) * max(math.hypot(*map(norm, evidence.runner.values())), 1.0)
+    gain = _steepest(evidence, _ALL) * max(math.hypot(*map(norm, evidence.runner.values())), 1.0)
     return gain < _FLAT * loss or (gain < _NEARLY_FLAT * loss and is_at_a_minimum(evidence))

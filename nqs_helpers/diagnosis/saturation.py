@@ -63,7 +63,11 @@ def _is_off_by_chance(evidence: Evidence, hop: Hop) -> bool:
 
 
 def _is_pushed_outwards(evidence: Evidence, hop: Hop, index: int) -> bool:
-    """The best value is the bound itself, as for a policy that has found the best action."""
+    """A parameter's best value is the bound itself, as for a policy with one best action."""
+    own = evidence.flow.copies([evidence.recording.parameters[index].array.key])
+    given = (a.key for op in _activations(evidence.recording.forward, hop) for a in op.inputs)
+    if own.isdisjoint(given):
+        return False  # a layer's output that is pushed out has targets beyond its range
     pushes = (evidence.gradient.arrays[index].conj() * evidence.runner.values()[index]).real
     outwards = -pushes.sum() > 0.98 * np.abs(pushes).sum()
     # An exponential that underflows is far from its target, whichever way it is pushed.
@@ -77,4 +81,5 @@ def is_harmless(evidence: Evidence, hop: Hop, index: int, others_learn: bool) ->
     reasons = (_is_a_met_hinge, _rests_on_its_bound, _is_off_by_chance)
     if is_off and others_learn and any(reason(evidence, hop) for reason in reasons):
         return True
-    return _is_pushed_outwards(evidence, hop, index) or is_at_a_minimum(evidence)
+    alone = slice(index, index + 1)  # the others may have settled around a dead layer
+    return _is_pushed_outwards(evidence, hop, index) or is_at_a_minimum(evidence, alone)

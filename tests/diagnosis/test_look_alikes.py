@@ -278,3 +278,34 @@ def test_a_first_state_and_boundary_points_are_no_parameters():
     assert_healthy(loss, model)
     model.rate.requires_grad_()
     assert "model.rate" in only_finding("unregistered-parameter", "rate", loss, model).message
+
+
+@pytest.mark.parametrize(("activation", "bias"), [(nn.ReLU, -10.0), (nn.Tanh, 9.0)])
+def test_a_head_that_has_settled_on_the_mean_hides_no_dead_layer(activation, bias):
+    def loss(model, x, y):
+        return F.mse_loss(model(x), y)
+
+    model = nn.Sequential(nn.Linear(3, 16), activation(), nn.Linear(16, 1))
+    x, y = torch.randn(32, 3), torch.randn(32, 1)
+    nn.init.constant_(model[0].bias, bias)
+    model[2].bias.data += (y - model(x)).mean().item()
+    only_finding("vanishing-gradient", "model(x)", loss, model, x, y)
+
+
+def test_a_sigmoid_whose_targets_are_beyond_its_range_is_not_finished():
+    def loss(layer, x):
+        return (layer(x).sigmoid() - 50).square().mean()
+
+    layer = nn.Linear(3, 1)
+    nn.init.ones_(layer.weight)
+    nn.init.constant_(layer.bias, 15.0)
+    only_finding("vanishing-gradient", "sigmoid", loss, layer, torch.rand(16, 3))
+
+
+@both
+def test_a_rounding_is_found_though_its_input_is_saturated(fw):
+    def loss(w):
+        bounded = fw.xp.clip(w, 0, 1)
+        return ((fw.xp.round(bounded) - 0.4) ** 2).sum()
+
+    assert ("lost-gradient", ANY) in located(loss, fw.array([-2.0, 3.0]))

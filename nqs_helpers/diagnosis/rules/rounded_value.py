@@ -77,6 +77,9 @@ def _picks_a_branch(evidence: Evidence, rounding: Op) -> bool:
 
 def _is_always_whole(evidence: Evidence, rounding: Op) -> bool:
     """Such as a rotation's determinant, which is ±1 wherever the parameters are."""
+    maker = evidence.flow.origin(rounding.inputs[0], rounding)
+    if maker and maker.call.kind in (Kind.ACTIVATION, Kind.SIGMOID):
+        return False  # whole only while it is saturated
     try:
         moved = Run(True, evidence.directions[1].point(_MOVE))
         operations = evidence.attempt(evidence.runner.measure, moved).operations

@@ -7,6 +7,7 @@ from ..dataflow import RELABELS, Flow
 from ..evidence import Evidence, Fault, Rule
 
 _PAIRWISE = (Kind.PRODUCT, Kind.SOFTMAX, Kind.LOG_SOFTMAX, Kind.FACTORISATION)
+_LINEAR = (*ARITHMETIC, *RELABELS, Kind.GATHER, Kind.MASK)
 
 
 def _as_passed(flow: Flow, array: Array, op: Op) -> Array:
@@ -48,7 +49,7 @@ def _only_added_up(flow: Flow, start: Op) -> bool:
     # A sum along one axis that goes on into a function is a prediction, as a Fourier series is.
     sums = {op.outputs[0].key for op in users if op.kind is Kind.SUM and op.outputs[0].size > 1}
     later = flow.downstream(sums, lambda _, array: array.size > 1)[1]
-    adds = (op.kind in (*ARITHMETIC, *RELABELS) or op.is_plain_sum for op in later if op.outputs)
+    adds = (op.kind in _LINEAR or op.is_plain_sum for op in later if op.outputs)
     return all(adds) and start.outputs[0].key in flow.matters
 
 
