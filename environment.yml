@@ -19,6 +19,7 @@ dependencies:
   - pytest=9.1
   - pytest-xdist=3.8
   - hypothesis=6
+  - filelock=4
   - ruff=0.16.9
   - mypy=1.20
   - pip
