@@ -15,7 +15,6 @@ dependencies:
   - nbval=0.11
   - pytest=9.1
   - hypothesis=6
-  - filelock=4
   - pip
   - pip:
       # Both come from pip, so that they share one copy of NVIDIA's libraries.
